@@ -1,1 +1,51 @@
+//! Penstock's rules, as pure functions. Time and plugins' answers arrive as arguments.
+//!
+//! - [`decide`] turns a [`Command`] into [`Record`]s, or a [`Refusal`].
+//! - [`State::apply`] folds a record into the state. Recovery and replay run nothing else.
+//! - [`due`] says what work an application is owed, or why none is.
+//!
+//! ```
+//! use penstock_engine::{Command, State, Timestamp, decide};
+//!
+//! let mut state = State::default();
+//! let start = Command::StartDaemon { version: "0.1.0".into(), repositories: vec![] };
+//! for record in decide(&state, start, Timestamp::from_millis(0))? {
+//!     state.apply(&record);
+//! }
+//! assert_eq!(state.seq, 1);
+//! # Ok::<(), penstock_engine::Refusal>(())
+//! ```
 
+mod application;
+mod command;
+mod decide;
+mod deployment;
+mod due;
+mod event;
+mod id;
+mod observation;
+mod plan;
+mod stage;
+mod state;
+mod strategy;
+#[cfg(test)]
+mod tests;
+mod time;
+mod why;
+
+pub use application::{Application, Declaration, Deployed, Location, Policy};
+pub use command::{Command, Entry, Refusal, Report, Scan, ScannedFile};
+pub use decide::decide;
+pub use deployment::{
+    Commit, Deployment, Ending, Limit, Phase, Revision, Rollback, Status, Stop, Trigger,
+};
+pub use due::{Due, Idle, Work, due};
+pub use event::{Cause, Event, Record};
+pub use id::{ApplicationId, Attempt, DeploymentId, Seq, StageId};
+pub use observation::{Condition, Drift, Health, Observed, Verdict};
+pub use plan::{OnInterrupt, Operation, Plan, StagePlan, Targets, Version};
+pub use stage::{Interruption, Outcome, Progress, Signal, Stage, StageStatus};
+pub use state::{Repository, State};
+pub use strategy::{Choice, Circumstances, Opinion, Strategy};
+pub use time::{Span, Timestamp};
+pub use why::why;

@@ -1,0 +1,190 @@
+//! An application: what Git says of it, what is deployed, and what is on its way.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ApplicationId, Deployment, DeploymentId, Drift, Ending, Event, Health, Observed, Plan, Record,
+    Revision, Rollback, Span, Verdict,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub id: ApplicationId,
+    pub name: String,
+    pub location: Location,
+    pub declaration: Declaration,
+    /// How many commits have touched it.
+    pub changes: u64,
+    /// Unfinished deployments, oldest first. Only the first makes progress.
+    pub queue: VecDeque<Deployment>,
+    /// The last deployment that had its turn and ended.
+    pub last: Option<Arc<Deployment>>,
+    /// Rises when `last` changes. A check that began in an earlier epoch saw a different world.
+    pub epoch: u64,
+    pub deployed: Option<Deployed>,
+    /// A deployment stopped halfway and was not rolled back, so no commit describes what is live.
+    pub unsettled: bool,
+    /// By plugin, since the last deployment.
+    pub health: BTreeMap<String, Observed<Health>>,
+    pub drift: BTreeMap<String, Observed<Drift>>,
+    pub repair_abandoned: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub repository: String,
+    /// The application file's path from the repository's root.
+    pub file: String,
+}
+
+impl Location {
+    /// The application's directory; empty at the root.
+    pub fn directory(&self) -> &str {
+        self.file.rsplit_once('/').map_or("", |(directory, _)| directory)
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.file.rsplit_once('/').map_or(&self.file, |(_, name)| name)
+    }
+}
+
+/// What the application's file says at the head.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Declaration {
+    Valid(Policy),
+    Invalid(String),
+    /// It wants a name that another file has. It may get it without itself changing.
+    Clashing(String),
+    Removed,
+}
+
+/// The part of an application's file that decides when it deploys.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    pub labels: BTreeMap<String, String>,
+    pub on_commit: bool,
+    pub on_command: bool,
+    /// The quiet time after a deployment, if drift is to be repaired.
+    pub on_out_of_sync: Option<Span>,
+}
+
+/// The last deployment that succeeded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deployed {
+    pub deployment: DeploymentId,
+    pub revision: Revision,
+    pub plan: Arc<Plan>,
+}
+
+impl Application {
+    pub(crate) fn new(id: ApplicationId, name: &str, location: &Location) -> Self {
+        Self {
+            id,
+            name: name.to_owned(),
+            location: location.clone(),
+            declaration: Declaration::Removed,
+            changes: 0,
+            queue: VecDeque::new(),
+            last: None,
+            epoch: 0,
+            deployed: None,
+            unsettled: false,
+            health: BTreeMap::new(),
+            drift: BTreeMap::new(),
+            repair_abandoned: false,
+        }
+    }
+
+    pub fn policy(&self) -> Option<&Policy> {
+        match &self.declaration {
+            Declaration::Valid(policy) => Some(policy),
+            _ => None,
+        }
+    }
+
+    /// What is wrong with its file.
+    pub fn problem(&self) -> Option<&str> {
+        match &self.declaration {
+            Declaration::Invalid(problem) | Declaration::Clashing(problem) => Some(problem),
+            Declaration::Valid(_) | Declaration::Removed => None,
+        }
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.declaration == Declaration::Removed
+    }
+
+    /// The deployment whose turn it is.
+    pub fn active(&self) -> Option<&Deployment> {
+        self.queue.front()
+    }
+
+    /// Whether a commit that touched it is not deployed. That is not drift.
+    pub fn is_behind(&self) -> bool {
+        self.deployed.as_ref().map_or(0, |deployed| deployed.revision.change) < self.changes
+    }
+
+    /// Whether what is live should equal the deployed commit, so that a difference is drift.
+    pub fn is_at_rest(&self) -> bool {
+        self.deployed.is_some() && self.queue.is_empty() && !self.unsettled
+    }
+
+    pub(crate) fn apply(&mut self, record: &Record) {
+        match &record.event {
+            Event::ApplicationDeclared { location, declaration, .. } => {
+                self.location = location.clone();
+                self.declaration = declaration.clone();
+            }
+            Event::ApplicationRemoved { .. } => self.declaration = Declaration::Removed,
+            Event::ApplicationTouched { .. } => self.changes += 1,
+            Event::DeploymentTriggered { .. } => self.queue.extend(Deployment::begin(record)),
+            Event::HealthChanged { plugin, health } => {
+                self.health.insert(plugin.clone(), Observed::new(health, record));
+            }
+            Event::DriftChanged { plugin, drift } => {
+                self.repair_abandoned &= drift.verdict != Verdict::Synced;
+                self.drift.insert(plugin.clone(), Observed::new(drift, record));
+            }
+            Event::RepairAbandoned { .. } => self.repair_abandoned = true,
+            _ => self.apply_to_deployment(record),
+        }
+    }
+
+    fn apply_to_deployment(&mut self, record: &Record) {
+        let id = record.event.deployment();
+        let Some(position) = self.queue.iter().position(|queued| Some(queued.id) == id) else {
+            return;
+        };
+        self.queue[position].apply(record);
+        if let Event::DeploymentEnded { ending, rollback, .. } = &record.event
+            && let Some(ended) = self.queue.remove(position)
+            && position == 0
+        {
+            self.conclude(ended, ending, rollback);
+        }
+    }
+
+    fn conclude(&mut self, ended: Deployment, ending: &Ending, rollback: &Rollback) {
+        if let (Ending::Succeeded, Some(plan)) = (ending, &ended.plan) {
+            let revision = ended.revision.clone();
+            self.deployed = Some(Deployed { deployment: ended.id, revision, plan: plan.clone() });
+            self.unsettled = false;
+        }
+        match rollback {
+            Rollback::NotNeeded => {}
+            Rollback::Succeeded => self.unsettled = false,
+            Rollback::NotRun | Rollback::Failed(_) => self.unsettled = true,
+        }
+        self.last = Some(Arc::new(ended));
+        self.epoch += 1;
+        self.health.clear();
+        self.drift.clear();
+        self.repair_abandoned = false;
+    }
+}

@@ -1,0 +1,147 @@
+//! What can be asked of the engine, and the ways in which it says no.
+
+use crate::{
+    ApplicationId, Attempt, Commit, DeploymentId, Drift, Health, Interruption, Plan, Policy,
+    StageId, Status, Strategy,
+};
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// `repositories` are the configured ones; any other is forgotten.
+    StartDaemon {
+        version: String,
+        repositories: Vec<String>,
+    },
+    Discover(Scan),
+
+    // From people. A `stage` left out means the current one.
+    Sync {
+        application: ApplicationId,
+        strategy: Option<Strategy>,
+        by: String,
+    },
+    Approve {
+        deployment: DeploymentId,
+        stage: Option<StageId>,
+        by: String,
+    },
+    Skip {
+        deployment: DeploymentId,
+        stage: Option<StageId>,
+        by: String,
+    },
+    Cancel {
+        deployment: DeploymentId,
+        roll_back: bool,
+        by: String,
+    },
+    /// Runs a held stage again, or a deployment that did not succeed.
+    Retry {
+        deployment: DeploymentId,
+        by: String,
+    },
+
+    // From the actors, about the work that was due.
+    FinishPlanning {
+        deployment: DeploymentId,
+        plan: Result<Plan, String>,
+    },
+    StartStage(Attempt),
+    /// The attempt could not even begin.
+    AbandonStage {
+        attempt: Attempt,
+        reason: String,
+    },
+    FinishStage {
+        attempt: Attempt,
+        report: Report,
+    },
+    Expire(DeploymentId),
+    /// `epoch` is the application's when the check began.
+    ReportHealth {
+        application: ApplicationId,
+        epoch: u64,
+        plugin: String,
+        health: Health,
+    },
+    ReportDrift {
+        application: ApplicationId,
+        epoch: u64,
+        plugin: String,
+        drift: Drift,
+    },
+    Repair(ApplicationId),
+}
+
+/// What a look at a repository's head found.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    pub repository: String,
+    pub commit: Commit,
+    /// The application files that may have news. One that was deleted has no entries.
+    pub files: Vec<ScannedFile>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScannedFile {
+    pub path: String,
+    pub entries: Vec<Entry>,
+}
+
+/// One application in a file.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    /// `touched_by` lists the changed files that count for its commit trigger.
+    Valid {
+        name: String,
+        policy: Policy,
+        touched_by: Vec<String>,
+    },
+    Invalid {
+        name: Option<String>,
+        problem: String,
+    },
+}
+
+/// How an attempt ended, as the one who ran it saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Report {
+    Succeeded,
+    Skipped,
+    Exited,
+    Failed(String),
+    Stopped,
+    Interrupted(Interruption),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no such application")]
+    UnknownApplication,
+    #[error("deployment {0} is not in progress")]
+    NotInProgress(DeploymentId),
+    #[error("the report is about work that is no longer due")]
+    Stale,
+    #[error("cannot sync {name}: {problem}")]
+    InvalidApplication { name: String, problem: String },
+    #[error("cannot sync {0}: its trigger.onCommand is disabled")]
+    CommandsDisabled(String),
+    #[error("cannot sync {name}: {queued} deployments are queued already; wait, or cancel some")]
+    QueueFull { name: String, queued: usize },
+    #[error("no stage of this deployment is waiting for approval")]
+    NothingToApprove,
+    #[error("no stage of this deployment can be skipped now; cancel it instead")]
+    NothingToSkip,
+    #[error("{0} is not the stage that is running now")]
+    NotCurrent(StageId),
+    #[error("{by} may not do this; the stage lists {}", .allowed.join(", "))]
+    NotAuthorized { by: String, allowed: Vec<String> },
+    #[error("a rollback cannot be cancelled; it ends by itself, or at planner.rollbackTimeout")]
+    RollingBack,
+    #[error("a deployment that is {0} with no stage on hold cannot be retried")]
+    NothingToRetry(Status),
+    #[error("only an application's latest deployment can be retried; use `app sync` instead")]
+    NotLatest,
+    #[error("the engine broke on this command, and recorded nothing: {0}")]
+    Panicked(String),
+}

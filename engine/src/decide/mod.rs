@@ -1,0 +1,78 @@
+//! The rules: what follows from a command.
+
+mod discovery;
+mod ending;
+mod observing;
+mod people;
+mod stages;
+mod triggers;
+
+use std::sync::Arc;
+
+pub(crate) use observing::REPAIRS_MAX;
+
+use crate::{
+    Application, ApplicationId, Cause, Command, Deployment, DeploymentId, Event, Operation, Record,
+    Refusal, State, Timestamp,
+};
+
+/// The records that a command leads to. They must be stored together or not at all. None means
+/// that the command was no news.
+pub fn decide(state: &State, command: Command, now: Timestamp) -> Result<Vec<Record>, Refusal> {
+    let mut draft = Draft { state: state.clone(), now, cause: Cause::Daemon, records: Vec::new() };
+    match command {
+        Command::StartDaemon { version, repositories } => draft.start(version, &repositories),
+        Command::Discover(scan) => draft.discover(scan),
+        Command::Sync { application, strategy, by } => draft.sync(application, strategy, by)?,
+        Command::Approve { deployment, stage, by } => {
+            draft.signal(deployment, stage, Operation::Approve, by)?;
+        }
+        Command::Skip { deployment, stage, by } => {
+            draft.signal(deployment, stage, Operation::Skip, by)?;
+        }
+        Command::Cancel { deployment, roll_back, by } => draft.cancel(deployment, roll_back, by)?,
+        Command::Retry { deployment, by } => draft.retry(deployment, by)?,
+        Command::FinishPlanning { deployment, plan } => draft.finish_planning(deployment, plan)?,
+        Command::StartStage(attempt) => draft.start_stage(attempt)?,
+        Command::AbandonStage { attempt, reason } => draft.abandon_stage(attempt, reason)?,
+        Command::FinishStage { attempt, report } => draft.finish_stage(attempt, report)?,
+        Command::Expire(deployment) => draft.expire(deployment)?,
+        Command::ReportHealth { application, epoch, plugin, health } => {
+            draft.report_health(application, epoch, plugin, health)?;
+        }
+        Command::ReportDrift { application, epoch, plugin, drift } => {
+            draft.report_drift(application, epoch, plugin, drift)?;
+        }
+        Command::Repair(application) => draft.repair(application)?,
+    }
+    Ok(draft.records)
+}
+
+/// A decision being made. Each event is applied as it is emitted, so the next rule sees it.
+struct Draft {
+    state: State,
+    now: Timestamp,
+    /// Of the next event. Each event is the cause of the one after, unless a rule says otherwise.
+    cause: Cause,
+    records: Vec<Record>,
+}
+
+impl Draft {
+    fn emit(&mut self, application: impl Into<Option<ApplicationId>>, event: Event) {
+        let seq = self.state.seq + 1;
+        let cause = std::mem::replace(&mut self.cause, Cause::Event(seq));
+        let record = Record { seq, time: self.now, application: application.into(), cause, event };
+        self.state.apply(&record);
+        self.records.push(record);
+    }
+
+    fn application(&self, id: ApplicationId) -> Result<Arc<Application>, Refusal> {
+        let managed = self.state.application(id).filter(|found| !found.is_removed());
+        managed.cloned().ok_or(Refusal::UnknownApplication)
+    }
+
+    fn deployment(&self, id: DeploymentId) -> Result<Deployment, Refusal> {
+        let (_, deployment) = self.state.unfinished(id).ok_or(Refusal::NotInProgress(id))?;
+        Ok(deployment.clone())
+    }
+}

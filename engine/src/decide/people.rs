@@ -1,0 +1,100 @@
+//! What a person can do to a deployment. Saying the same thing twice is harmless, since an answer
+//! can be lost after its event was stored.
+
+use super::Draft;
+use super::triggers::accepts_commands;
+use crate::{
+    Cause, DeploymentId, Ending, Event, Operation, Outcome, Phase, Progress, Refusal, Rollback,
+    StageId, Status, Stop, Trigger,
+};
+
+impl Draft {
+    pub(super) fn signal(
+        &mut self,
+        id: DeploymentId,
+        named: Option<StageId>,
+        operation: Operation,
+        by: String,
+    ) -> Result<(), Refusal> {
+        let deployment = self.deployment(id)?;
+        let not_now = match operation {
+            Operation::Approve => Refusal::NothingToApprove,
+            Operation::Skip => Refusal::NothingToSkip,
+        };
+        let current = deployment.current().filter(|_| deployment.stop.is_none());
+        let Some((stage, plan, run)) = current else { return Err(not_now) };
+        if let Some(other) = named.filter(|named| *named != stage) {
+            return Err(Refusal::NotCurrent(other));
+        }
+        self.cause = Cause::Person(by.clone());
+
+        // A held gate still has to be passed: being interrupted is no way round an approval.
+        let gate = plan.operation == Some(Operation::Approve);
+        if operation == Operation::Skip && run.progress == Progress::Held && !gate {
+            self.finish(&deployment, stage, Outcome::Skipped(format!("{by} asked for it")));
+            self.settle(id);
+            return Ok(());
+        }
+        if plan.operation != Some(operation) || run.progress == Progress::NotStarted {
+            return Err(not_now);
+        }
+        if !plan.operators.is_empty() && !plan.operators.contains(&by) {
+            return Err(Refusal::NotAuthorized { by, allowed: plan.operators.clone() });
+        }
+        if !run.signals.iter().any(|signal| signal.by == by) {
+            let event = Event::StageSignalled { deployment: id, stage, operation, by };
+            self.emit(deployment.application, event);
+        }
+        Ok(())
+    }
+
+    pub(super) fn cancel(
+        &mut self,
+        id: DeploymentId,
+        roll_back: bool,
+        by: String,
+    ) -> Result<(), Refusal> {
+        let deployment = self.deployment(id)?;
+        self.cause = Cause::Person(by.clone());
+        match deployment.phase {
+            Phase::Pending => self.end(&deployment, Ending::Cancelled { by }, Rollback::NotNeeded),
+            Phase::Forward if deployment.stop.is_some() => {}
+            Phase::Forward => self.stop(&deployment, Stop::Cancelled { by, roll_back }),
+            Phase::RollingBack(_) | Phase::Ended(..) => return Err(Refusal::RollingBack),
+        }
+        Ok(())
+    }
+
+    pub(super) fn retry(&mut self, id: DeploymentId, by: String) -> Result<(), Refusal> {
+        self.cause = Cause::Person(by.clone());
+        let Ok(deployment) = self.deployment(id) else { return self.deploy_again(id, by) };
+        match deployment.current() {
+            Some((stage, _, run)) if run.progress == Progress::Held => {
+                let event = Event::StageReleased { deployment: id, stage, by };
+                self.emit(deployment.application, event);
+                Ok(())
+            }
+            _ => Err(Refusal::NothingToRetry(deployment.status())),
+        }
+    }
+
+    /// Only the latest may be repeated: any other would put an old commit over a newer one.
+    fn deploy_again(&mut self, of: DeploymentId, by: String) -> Result<(), Refusal> {
+        // The one search of all applications, and it happens at a person's pace.
+        let (owner, last) = (self.state.applications.values())
+            .filter(|application| application.queue.is_empty())
+            .find_map(|application| {
+                let last = application.last.clone().filter(|last| last.id == of)?;
+                Some((application.id, last))
+            })
+            .ok_or(Refusal::NotLatest)?;
+        if last.status() == Status::Success {
+            return Err(Refusal::NothingToRetry(Status::Success));
+        }
+        let application = self.application(owner)?;
+        accepts_commands(&application)?;
+        let strategy = last.plan.as_ref().map(|plan| plan.strategy);
+        self.trigger(&application, last.revision.clone(), Trigger::Retry { by, strategy, of });
+        Ok(())
+    }
+}

@@ -1,0 +1,288 @@
+//! One commit's journey to one application's targets.
+//!
+//! ```text
+//! Pending --planned--> Forward --a stage fails, or a stop--> RollingBack
+//!    |                    |                                       |
+//!    +--------------------+------------> Ended <------------------+
+//! ```
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ApplicationId, DeploymentId, Event, Location, Plan, Progress, Record, Seq, Span, Stage,
+    StageId, StagePlan, Strategy, Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deployment {
+    pub id: DeploymentId,
+    pub application: ApplicationId,
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub revision: Revision,
+    pub trigger: Trigger,
+    pub phase: Phase,
+    pub plan: Option<Arc<Plan>>,
+    /// What was deployed when this one was planned.
+    pub running: Option<Revision>,
+    /// One for each stage of the plan.
+    pub stages: Vec<Stage>,
+    /// The rollback stages that were found to be needed, in running order.
+    pub undoing: Vec<StageId>,
+    /// Of the pipeline, and then of its rollback.
+    pub deadline: Option<Timestamp>,
+    /// Why the present phase is to go no further.
+    pub stop: Option<Stop>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub last_event: Seq,
+}
+
+/// An application as it is at one commit. It carries its own location, as files move.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub location: Location,
+    pub commit: Commit,
+    /// How many commits had touched the application, up to this one.
+    pub change: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub hash: String,
+    pub subject: String,
+    pub author: String,
+    pub time: Timestamp,
+}
+
+impl Commit {
+    pub fn short(&self) -> &str {
+        self.hash.get(..8).unwrap_or(&self.hash)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trigger {
+    Commit,
+    Command {
+        by: String,
+        strategy: Option<Strategy>,
+    },
+    Retry {
+        by: String,
+        strategy: Option<Strategy>,
+        of: DeploymentId,
+    },
+    /// `round` counts the repairs in a row after which the drift soon came back.
+    Repair {
+        round: u32,
+    },
+}
+
+impl Trigger {
+    /// The person who asked for it.
+    pub fn commander(&self) -> Option<&str> {
+        match self {
+            Self::Command { by, .. } | Self::Retry { by, .. } => Some(by),
+            Self::Commit | Self::Repair { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    Pending,
+    Forward,
+    RollingBack(Ending),
+    Ended(Ending, Rollback),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Stop {
+    Cancelled { by: String, roll_back: bool },
+    TimedOut { limit: Limit, after: Span },
+}
+
+/// Whose time ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Limit {
+    Stage,
+    Deployment,
+    Rollback,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ending {
+    Succeeded,
+    Failed(String),
+    TimedOut(String),
+    Cancelled {
+        by: String,
+    },
+    /// It was still queued when a newer deployment took its place.
+    Superseded {
+        by: DeploymentId,
+    },
+    /// It was still queued when its application was removed.
+    Withdrawn,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Rollback {
+    /// The deployment succeeded, or had changed nothing.
+    NotNeeded,
+    /// Something may have changed, and rollback was off or no plugin offered it.
+    NotRun,
+    Succeeded,
+    Failed(String),
+}
+
+/// A deployment's phase in the words that PipeCD and scripts use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Pending,
+    Planned,
+    Running,
+    RollingBack,
+    Success,
+    Failure,
+    Cancelled,
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Success | Self::Failure | Self::Cancelled)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Deployment {
+    /// Rebuilds a deployment from its own events, in order.
+    pub fn from_history(records: &[Record]) -> Option<Self> {
+        let (first, rest) = records.split_first()?;
+        let mut deployment = Self::begin(first)?;
+        rest.iter().for_each(|record| deployment.apply(record));
+        Some(deployment)
+    }
+
+    pub fn status(&self) -> Status {
+        let untouched = |stage: &Stage| stage.progress == Progress::NotStarted;
+        match &self.phase {
+            Phase::Pending => Status::Pending,
+            Phase::Forward if self.stages.iter().all(untouched) => Status::Planned,
+            Phase::Forward => Status::Running,
+            Phase::RollingBack(_) => Status::RollingBack,
+            Phase::Ended(Ending::Succeeded, _) => Status::Success,
+            Phase::Ended(Ending::Failed(_) | Ending::TimedOut(_), _) => Status::Failure,
+            Phase::Ended(..) => Status::Cancelled,
+        }
+    }
+
+    pub fn stage(&self, id: StageId) -> Option<(&StagePlan, &Stage)> {
+        Some((self.plan.as_ref()?.stages.get(id.0)?, self.stages.get(id.0)?))
+    }
+
+    /// The stages of the pipeline, in order.
+    pub fn forward(&self) -> impl Iterator<Item = (StageId, &StagePlan, &Stage)> {
+        self.select((0..self.stages.len()).map(StageId)).filter(|(_, plan, _)| !plan.rollback)
+    }
+
+    /// The stages of the rollback, once there is one, in order.
+    pub fn backward(&self) -> impl Iterator<Item = (StageId, &StagePlan, &Stage)> {
+        self.select(self.undoing.iter().copied())
+    }
+
+    /// The stage whose turn it is.
+    pub fn current(&self) -> Option<(StageId, &StagePlan, &Stage)> {
+        match self.phase {
+            Phase::Forward => self.forward().find(|(_, _, stage)| stage.outcome().is_none()),
+            Phase::RollingBack(_) => self.backward().find(|(.., stage)| stage.outcome().is_none()),
+            Phase::Pending | Phase::Ended(..) => None,
+        }
+    }
+
+    fn select(
+        &self,
+        ids: impl Iterator<Item = StageId>,
+    ) -> impl Iterator<Item = (StageId, &StagePlan, &Stage)> {
+        ids.filter_map(|id| self.stage(id).map(|(plan, stage)| (id, plan, stage)))
+    }
+
+    pub(crate) fn begin(record: &Record) -> Option<Self> {
+        let Event::DeploymentTriggered { deployment, name, labels, revision, trigger } =
+            &record.event
+        else {
+            return None;
+        };
+        Some(Self {
+            id: *deployment,
+            application: record.application?,
+            name: name.clone(),
+            labels: labels.clone(),
+            revision: revision.clone(),
+            trigger: trigger.clone(),
+            phase: Phase::Pending,
+            plan: None,
+            running: None,
+            stages: Vec::new(),
+            undoing: Vec::new(),
+            deadline: None,
+            stop: None,
+            created_at: record.time,
+            updated_at: record.time,
+            last_event: record.seq,
+        })
+    }
+
+    pub(crate) fn apply(&mut self, record: &Record) {
+        self.updated_at = record.time;
+        self.last_event = record.seq;
+        match &record.event {
+            Event::DeploymentPlanned { plan, running, deadline, .. } => {
+                self.phase = Phase::Forward;
+                self.stages = vec![Stage::default(); plan.stages.len()];
+                self.plan = Some(plan.clone());
+                self.running = running.clone();
+                self.deadline = Some(*deadline);
+            }
+            Event::StageStarted { stage, .. }
+            | Event::StageInterrupted { stage, .. }
+            | Event::StageHeld { stage, .. }
+            | Event::StageReleased { stage, .. }
+            | Event::StageSignalled { stage, .. }
+            | Event::StageFinished { stage, .. } => {
+                if let Some(stage) = self.stages.get_mut(stage.0) {
+                    stage.apply(record);
+                }
+            }
+            Event::StopRequested { stop, .. } => self.stop = Some(stop.clone()),
+            Event::RollbackStarted { ending, stages, deadline, .. } => {
+                self.phase = Phase::RollingBack(ending.clone());
+                self.undoing = stages.clone();
+                self.deadline = Some(*deadline);
+                self.stop = None;
+            }
+            Event::DeploymentEnded { ending, rollback, .. } => {
+                self.phase = Phase::Ended(ending.clone(), rollback.clone());
+            }
+            _ => {}
+        }
+    }
+}

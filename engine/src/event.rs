@@ -1,0 +1,174 @@
+//! What can happen. These types, and all that they hold, are the stored format.
+//!
+//! bincode knows a variant by its position and a field by its order. So variants are only ever
+//! appended, a released one never changes, and no serde attribute may alter a shape.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ApplicationId, Attempt, Commit, Declaration, DeploymentId, Drift, Ending, Health, Interruption,
+    Location, Operation, Outcome, Plan, Revision, Rollback, Seq, StageId, Stop, Timestamp, Trigger,
+};
+
+/// An event, with its place in history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: Seq,
+    pub time: Timestamp,
+    pub application: Option<ApplicationId>,
+    pub cause: Cause,
+    pub event: Event,
+}
+
+/// What an event followed from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    /// Something that the daemon did or saw of its own accord.
+    Daemon,
+    Event(Seq),
+    Person(String),
+    Commit(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all_fields = "camelCase")]
+pub enum Event {
+    DaemonStarted {
+        version: String,
+    },
+    /// Every application that the commit touched is dealt with in the same batch.
+    RepositoryAdvanced {
+        repository: String,
+        commit: Commit,
+    },
+    /// It is no longer in the Piped file.
+    RepositoryForgotten {
+        repository: String,
+    },
+    /// Its file appeared, moved, broke or now says something else.
+    ApplicationDeclared {
+        name: String,
+        location: Location,
+        declaration: Declaration,
+    },
+    ApplicationRemoved {
+        name: String,
+    },
+    /// `files` is the first few of `file_count`.
+    ApplicationTouched {
+        commit: String,
+        files: Vec<String>,
+        file_count: usize,
+    },
+    DeploymentTriggered {
+        deployment: DeploymentId,
+        name: String,
+        labels: BTreeMap<String, String>,
+        revision: Revision,
+        trigger: Trigger,
+    },
+    /// `running` is what was deployed then, and what a rollback returns to.
+    DeploymentPlanned {
+        deployment: DeploymentId,
+        plan: Arc<Plan>,
+        running: Option<Revision>,
+        deadline: Timestamp,
+    },
+    StageStarted {
+        deployment: DeploymentId,
+        stage: StageId,
+        attempt: u32,
+        deadline: Timestamp,
+    },
+    StageInterrupted {
+        deployment: DeploymentId,
+        stage: StageId,
+        attempt: u32,
+        interruption: Interruption,
+    },
+    StageHeld {
+        deployment: DeploymentId,
+        stage: StageId,
+    },
+    StageReleased {
+        deployment: DeploymentId,
+        stage: StageId,
+        by: String,
+    },
+    /// A person approved a running stage or asked to skip it. Its plugin decides what follows.
+    StageSignalled {
+        deployment: DeploymentId,
+        stage: StageId,
+        operation: Operation,
+        by: String,
+    },
+    StageFinished {
+        deployment: DeploymentId,
+        stage: StageId,
+        outcome: Outcome,
+    },
+    StopRequested {
+        deployment: DeploymentId,
+        stop: Stop,
+    },
+    /// `ending` is how the deployment will end, whatever becomes of the rollback.
+    RollbackStarted {
+        deployment: DeploymentId,
+        ending: Ending,
+        stages: Vec<StageId>,
+        deadline: Timestamp,
+    },
+    DeploymentEnded {
+        deployment: DeploymentId,
+        ending: Ending,
+        rollback: Rollback,
+    },
+    HealthChanged {
+        plugin: String,
+        health: Health,
+    },
+    DriftChanged {
+        plugin: String,
+        drift: Drift,
+    },
+    RepairAbandoned {
+        repairs: u32,
+    },
+}
+
+impl Event {
+    pub(crate) fn stage_started(attempt: Attempt, deadline: Timestamp) -> Self {
+        let Attempt { deployment, stage, number } = attempt;
+        Self::StageStarted { deployment, stage, attempt: number, deadline }
+    }
+
+    /// The deployment that this event is part of.
+    pub fn deployment(&self) -> Option<DeploymentId> {
+        match self {
+            Self::DeploymentTriggered { deployment, .. }
+            | Self::DeploymentPlanned { deployment, .. }
+            | Self::StageStarted { deployment, .. }
+            | Self::StageInterrupted { deployment, .. }
+            | Self::StageHeld { deployment, .. }
+            | Self::StageReleased { deployment, .. }
+            | Self::StageSignalled { deployment, .. }
+            | Self::StageFinished { deployment, .. }
+            | Self::StopRequested { deployment, .. }
+            | Self::RollbackStarted { deployment, .. }
+            | Self::DeploymentEnded { deployment, .. } => Some(*deployment),
+            Self::DaemonStarted { .. }
+            | Self::RepositoryAdvanced { .. }
+            | Self::RepositoryForgotten { .. }
+            | Self::ApplicationDeclared { .. }
+            | Self::ApplicationRemoved { .. }
+            | Self::ApplicationTouched { .. }
+            | Self::HealthChanged { .. }
+            | Self::DriftChanged { .. }
+            | Self::RepairAbandoned { .. } => None,
+        }
+    }
+}

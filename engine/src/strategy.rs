@@ -1,0 +1,96 @@
+//! Whether a deployment runs its pipeline or a quick sync.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Trigger;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Strategy {
+    QuickSync,
+    Pipeline,
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::QuickSync => "quick sync",
+            Self::Pipeline => "pipeline",
+        })
+    }
+}
+
+/// A strategy and the reason for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub strategy: Strategy,
+    pub summary: String,
+}
+
+/// A plugin's answer to which strategy the change calls for.
+#[derive(Clone, Debug)]
+pub struct Opinion {
+    pub plugin: String,
+    pub strategy: Strategy,
+    pub summary: String,
+}
+
+/// What is known before any plugin is asked for its opinion.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Circumstances {
+    pub has_pipeline: bool,
+    pub pipeline_has_approval: bool,
+    pub quick_sync_offered: bool,
+    pub always_use_pipeline: bool,
+    pub subject_wants_pipeline: bool,
+    pub subject_wants_quick_sync: bool,
+    pub first_deployment: bool,
+}
+
+impl Choice {
+    /// The first rule that applies, or `None` if it is for the plugins to say.
+    pub fn by_rule(trigger: &Trigger, facts: Circumstances) -> Option<Self> {
+        use Strategy::{Pipeline, QuickSync};
+
+        if let Trigger::Command { by, strategy: Some(strategy) }
+        | Trigger::Retry { by, strategy: Some(strategy), .. } = trigger
+        {
+            return Some(Self::because(*strategy, format_args!("{by} asked for it")));
+        }
+        let repair = matches!(trigger, Trigger::Repair { .. });
+        let by_commit = *trigger == Trigger::Commit;
+        let first = facts.first_deployment;
+        let rules = [
+            (!facts.has_pipeline, QuickSync, "the application has no pipeline"),
+            (!facts.quick_sync_offered, Pipeline, "no plugin offers a quick sync"),
+            (repair, QuickSync, "it repairs drift from a commit that is already deployed"),
+            (facts.always_use_pipeline, Pipeline, "planner.alwaysUsePipeline is set"),
+            (by_commit && facts.subject_wants_pipeline, Pipeline, "of commitMatcher.pipeline"),
+            (by_commit && facts.subject_wants_quick_sync, QuickSync, "of commitMatcher.quickSync"),
+            (first && facts.pipeline_has_approval, Pipeline, "it has an approval"),
+            (first, QuickSync, "this is the first deployment"),
+        ];
+        let (_, strategy, reason) = rules.into_iter().find(|(applies, ..)| *applies)?;
+        Some(Self::because(strategy, reason))
+    }
+
+    /// Any plugin that wants the pipeline gets it, and so does silence: it is the careful way.
+    pub fn by_opinion(opinions: &[Opinion]) -> Self {
+        let careful = opinions.iter().find(|opinion| opinion.strategy == Strategy::Pipeline);
+        match careful.or(opinions.last()) {
+            None => Self::because(Strategy::Pipeline, "no plugin asked for a quick sync"),
+            Some(Opinion { plugin, strategy, summary }) if summary.is_empty() => {
+                Self::because(*strategy, format_args!("plugin {plugin} chose it"))
+            }
+            Some(Opinion { plugin, strategy, summary }) => {
+                Self::because(*strategy, format_args!("plugin {plugin} said: {summary}"))
+            }
+        }
+    }
+
+    fn because(strategy: Strategy, reason: impl fmt::Display) -> Self {
+        Self { strategy, summary: format!("{strategy}, because {reason}") }
+    }
+}

@@ -1,0 +1,179 @@
+//! The state in plain words, for the person on call.
+
+use std::fmt;
+
+use crate::decide::REPAIRS_MAX;
+use crate::{
+    Application, Deployment, Ending, Idle, Limit, Operation, Outcome, Phase, Progress, Rollback,
+    Stage, StageId, StagePlan, Stop, Timestamp, Work, due,
+};
+
+/// What the application is doing or waiting for, and what would move it on.
+pub fn why(application: &Application, now: Timestamp) -> String {
+    let due = due(application, now);
+    if let Some(deployment) = application.active() {
+        let (commit, id) = (deployment.revision.commit.short(), deployment.id);
+        let mut text = format!("deploying {commit} as deployment {id}: {}", deployment.reason());
+        if let Some(until) = due.until {
+            text += &format!(" (times out in {})", until.since(now));
+        }
+        if let queued @ 1.. = application.queue.len() - 1 {
+            text += &format!("; {queued} more queued behind it");
+        }
+        return text;
+    }
+    let drifted = |next: &str| format!("it has drifted, and {next}; {}", standing(application));
+    match due.work {
+        Work::Idle(Idle::Removed) => "its file was removed, so it is no longer managed".to_owned(),
+        Work::Idle(Idle::InvalidConfig) => {
+            format!("its file is invalid: {}", application.problem().unwrap_or_default())
+        }
+        Work::Idle(Idle::Unsettled) => format!(
+            "what is live is unknown and repair is off until a deployment succeeds; {}",
+            standing(application)
+        ),
+        Work::Idle(Idle::RepairOff) => drifted("trigger.onOutOfSync is off: `app sync` repairs it"),
+        Work::Idle(Idle::RepairAbandoned) => drifted(&format!(
+            "repair gave up because the drift keeps returning, {REPAIRS_MAX} times in a row: \
+             find what causes it, then run `app sync`"
+        )),
+        Work::Idle(Idle::RepairTooSoon) => drifted(&format!(
+            "will be repaired in {}, when trigger.onOutOfSync.minWindow has passed",
+            due.until.unwrap_or(now).since(now)
+        )),
+        Work::Repair => drifted("will be repaired when the next check confirms it"),
+        _ => standing(application),
+    }
+}
+
+/// How what is deployed compares with Git.
+fn standing(application: &Application) -> String {
+    let deployed = match &application.deployed {
+        Some(deployed) => format!("{} is deployed", deployed.revision.commit.short()),
+        None => "nothing is deployed".to_owned(),
+    };
+    let failure = application.last.as_ref().filter(|last| {
+        let current = application.unsettled || last.revision.change == application.changes;
+        current && !matches!(last.phase, Phase::Ended(Ending::Succeeded, _))
+    });
+    if let Some(last) = failure {
+        return format!(
+            "{deployed}, and deployment {} of {} did not succeed: {}. Push a fix, or run \
+             `deployment retry` or `app sync`",
+            last.id,
+            last.revision.commit.short(),
+            last.reason()
+        );
+    }
+    if !application.is_behind() {
+        return format!("{deployed}, and no later commit touches it");
+    }
+    match application.policy() {
+        Some(policy) if !policy.on_commit => {
+            format!("{deployed}, and trigger.onCommit is disabled: `app sync` deploys the head")
+        }
+        _ => format!("{deployed}, and a later commit is not: `app sync` deploys the head"),
+    }
+}
+
+impl Deployment {
+    /// Why it has the status that it has.
+    pub fn reason(&self) -> String {
+        let doing = || match self.current() {
+            Some((id, plan, _)) => format!("{} {}", plan.label(id), self.stage_reason(id)),
+            None => String::new(),
+        };
+        match &self.phase {
+            Phase::Pending => "waiting to be planned".to_owned(),
+            Phase::Forward => doing(),
+            Phase::RollingBack(ending) => format!("{ending}; rolling back: {}", doing()),
+            Phase::Ended(ending, Rollback::NotNeeded) => ending.to_string(),
+            Phase::Ended(ending, Rollback::NotRun) => format!("{ending}; it was not rolled back"),
+            Phase::Ended(ending, Rollback::Succeeded) => format!("{ending}; it was rolled back"),
+            Phase::Ended(ending, Rollback::Failed(cause)) => {
+                format!("{ending}; the rollback failed: {cause}")
+            }
+        }
+    }
+
+    /// What a stage is doing or did, to follow its name.
+    pub fn stage_reason(&self, id: StageId) -> String {
+        let Some((plan, stage)) = self.stage(id) else { return String::new() };
+        match (&stage.progress, &self.stop) {
+            (Progress::NotStarted, _) if self.status().is_final() => "was not run".to_owned(),
+            (Progress::NotStarted, _) => "is waiting to start".to_owned(),
+            (Progress::Running, Some(stop)) => format!("is being stopped: {stop}"),
+            (Progress::Running, None) => running(plan, stage),
+            (Progress::Interrupted, _) => "was interrupted and is waiting to run again".to_owned(),
+            (Progress::Held, _) => "was interrupted and is on hold (onInterrupt: hold): \
+                run `deployment retry`, `skip` or `cancel`"
+                .to_owned(),
+            (Progress::Finished(outcome), _) => outcome.to_string(),
+        }
+    }
+}
+
+fn running(plan: &StagePlan, stage: &Stage) -> String {
+    if plan.operation != Some(Operation::Approve) {
+        return match stage.attempt {
+            1 => "is running".to_owned(),
+            attempt => format!("is running (attempt {attempt})"),
+        };
+    }
+    let mut text = "is waiting for approval".to_owned();
+    if !plan.operators.is_empty() {
+        text += &format!(" from {}", plan.operators.join(", "));
+    }
+    if !stage.signals.is_empty() {
+        let approvers: Vec<_> = stage.signals.iter().map(|signal| signal.by.as_str()).collect();
+        text += &format!(" (approved so far by {})", approvers.join(", "));
+    }
+    text
+}
+
+impl StagePlan {
+    pub(crate) fn label(&self, id: StageId) -> String {
+        format!("{} ({id})", self.name)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Succeeded => f.write_str("succeeded"),
+            Self::Skipped(reason) => write!(f, "was skipped: {reason}"),
+            Self::Exited => f.write_str("ended the pipeline early"),
+            Self::Failed(reason) => write!(f, "failed: {reason}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("was cancelled"),
+        }
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cancelled { by, .. } => write!(f, "cancelled by {by}"),
+            Self::TimedOut { limit, after } => {
+                let (what, setting) = match limit {
+                    Limit::Stage => ("stage", "its timeout"),
+                    Limit::Deployment => ("deployment", "spec.timeout"),
+                    Limit::Rollback => ("rollback", "planner.rollbackTimeout"),
+                };
+                write!(f, "the {what} timed out after {after} ({setting})")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Succeeded => f.write_str("the deployment succeeded"),
+            Self::Failed(reason) | Self::TimedOut(reason) => f.write_str(reason),
+            Self::Cancelled { by } => write!(f, "cancelled by {by}"),
+            Self::Superseded { by } => write!(f, "superseded by deployment {by}"),
+            Self::Withdrawn => f.write_str("the application was removed"),
+        }
+    }
+}
