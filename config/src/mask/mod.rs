@@ -1,0 +1,88 @@
+//! Takes known secrets out of text before it is stored or shown.
+//!
+//! Each secret is expanded into the forms that programs print it in, and all of them are searched
+//! for at once. White space is ignored on both sides, which is what finds a secret that has been
+//! wrapped, indented or cut into lines.
+
+mod forms;
+mod needles;
+mod stream;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use stream::MaskedStream;
+
+use needles::{Cover, Needles, redact, squeeze};
+
+pub(crate) const MASK: &str = "******";
+
+/// Shorter secrets occur in ordinary text, where masking them would ruin it and reveal them.
+pub(crate) const MIN_SECRET_BYTES: usize = 6;
+
+/// Replaces secrets with `******`: plain, in base64, JSON-escaped or percent-encoded.
+///
+/// A secret of fewer than 6 bytes, not counting white space, is not masked. Clones are cheap.
+///
+/// ```
+/// let masker = penstock_config::Masker::new(["hunter2!".to_owned()]);
+/// assert_eq!(masker.mask("hunter2! is aHVudGVyMiE= in base64"), "****** is ****** in base64");
+/// ```
+#[derive(Clone, Default)]
+pub struct Masker {
+    /// One set for each call of `new` or `with`, so that adding a secret rebuilds nothing.
+    sets: Arc<[Arc<Needles>]>,
+}
+
+impl Masker {
+    pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
+        Self::default().with_all(secrets)
+    }
+
+    /// A masker that knows one more secret.
+    #[must_use]
+    pub fn with(&self, secret: String) -> Self {
+        self.with_all([secret])
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        if self.sets.is_empty() {
+            return text.to_owned();
+        }
+        let squeezed = squeeze(text);
+        let mut covers = vec![Cover::Clear; squeezed.len()];
+        self.cover(&squeezed, &mut covers);
+        redact(text, &covers)
+    }
+
+    /// Masks one log that arrives in blocks, each with a tag of the caller's.
+    pub fn stream<T>(&self) -> MaskedStream<T> {
+        MaskedStream::new(self.clone())
+    }
+
+    fn with_all(&self, secrets: impl IntoIterator<Item = String>) -> Self {
+        let needles = Needles::new(secrets.into_iter().flat_map(|secret| forms::of(&secret)));
+        Self { sets: self.sets.iter().cloned().chain(needles.map(Arc::new)).collect() }
+    }
+
+    /// Marks the secrets of `squeezed` in `covers`. The two end at the same byte, and either may
+    /// reach further back than the other.
+    fn cover(&self, squeezed: &[u8], covers: &mut [Cover]) {
+        for found in self.sets.iter().flat_map(|set| set.find(squeezed)) {
+            let place = |at: usize| (covers.len() + at).saturating_sub(squeezed.len());
+            let span = place(found.start)..place(found.end);
+            Cover::hide(&mut covers[span]);
+        }
+    }
+
+    /// How many bytes at the end of `squeezed` could be the start of a secret.
+    fn open_tail(&self, squeezed: &[u8]) -> usize {
+        self.sets.iter().map(|set| set.open_tail(squeezed)).max().unwrap_or(0)
+    }
+}
+
+impl fmt::Debug for Masker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Masker").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,177 @@
+//! The plugins to launch, and the targets that each deploys to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use serde_json::{Value as Json, json};
+
+use super::secrets::redact_url;
+use super::{Unique, path_component, resolve};
+use crate::field::Field;
+use crate::problem::Result;
+use crate::section::Section;
+
+const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(10);
+/// Far more stages than one machine can run, and far less than a semaphore can count.
+const MAX_CONCURRENCY: usize = 1_000_000;
+
+/// One entry of `spec.plugins`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Plugin {
+    /// Safe to use as one component of a path.
+    pub name: String,
+    pub location: PluginLocation,
+    pub port: Option<u16>,
+    /// `{}` when there is none.
+    pub config: Json,
+    pub deploy_targets: Vec<DeployTarget>,
+    pub drift_interval: Option<Duration>,
+    /// How long a stage or the plugin gets to stop before it is killed.
+    pub stop_grace: Duration,
+    /// Whether the entry says `configVia: stdin`.
+    pub config_via_stdin: bool,
+    /// How many stages run at once on one deploy target. Never zero.
+    pub concurrency: Option<usize>,
+}
+
+/// Where a plugin's program is.
+#[derive(Clone, PartialEq, Eq)]
+pub enum PluginLocation {
+    /// In the `penstock` binary, under this name.
+    Builtin(String),
+    /// At this absolute path.
+    File(PathBuf),
+    /// At this URL, which may hold a password.
+    Remote(String),
+}
+
+/// A place that a plugin deploys to.
+#[derive(Clone, PartialEq, Eq)]
+pub struct DeployTarget {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    /// `{}` when there is none.
+    pub config: Json,
+}
+
+impl Plugin {
+    /// A built-in plugin that the Piped file does not mention.
+    pub fn builtin(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            location: PluginLocation::Builtin(name.to_owned()),
+            port: None,
+            config: json!({}),
+            deploy_targets: Vec::new(),
+            drift_interval: None,
+            stop_grace: DEFAULT_STOP_GRACE,
+            config_via_stdin: false,
+            concurrency: None,
+        }
+    }
+
+    pub(super) fn read_all(list: &Field, folder: &Path) -> Result<Vec<Self>> {
+        let (mut names, mut ports) = (Unique::new(), Unique::new());
+        list.list(|item| {
+            item.section(|entry| {
+                let plugin = Self::read(entry, folder)?;
+                names.claim(plugin.name.clone(), &entry.get("name"))?;
+                if let Some(port) = plugin.port {
+                    ports.claim(port, &entry.get("port"))?;
+                }
+                Ok(plugin)
+            })
+        })
+    }
+
+    fn read(entry: &Section, folder: &Path) -> Result<Self> {
+        let name = path_component(&entry.require("name")?)?;
+        let location = PluginLocation::read(&entry.one_among(["url", "sourceURL"])?.1, folder)?;
+        let via_stdin = entry.get("configVia").one_of(&[("stdin", true), ("argv", false)])?;
+        Ok(Self {
+            location: location.unwrap_or_else(|| PluginLocation::Builtin(name.clone())),
+            name,
+            port: entry.get("port").integer(0..=u16::MAX)?.filter(|port| *port != 0),
+            config: entry.get("config").settings()?,
+            deploy_targets: DeployTarget::read_all(&entry.get("deployTargets"))?,
+            drift_interval: entry.get("driftInterval").nonzero_duration()?,
+            stop_grace: entry.get("stopGrace").duration()?.unwrap_or(DEFAULT_STOP_GRACE),
+            config_via_stdin: via_stdin.unwrap_or(false),
+            concurrency: entry.get("concurrency").integer(1..=MAX_CONCURRENCY)?,
+        })
+    }
+}
+
+impl PluginLocation {
+    fn read(field: &Field, folder: &Path) -> Result<Option<Self>> {
+        let Some(url) = field.text()? else { return Ok(None) };
+        let Some((scheme, rest)) = url.split_once("://") else {
+            return Ok(Some(Self::File(resolve(folder, &url))));
+        };
+        Ok(Some(match &*scheme.to_ascii_lowercase() {
+            _ if rest.is_empty() => return Err(field.problem("has nothing after `://`")),
+            "builtin" => Self::Builtin(rest.to_owned()),
+            "file" => {
+                let path = rest.strip_prefix("localhost").filter(|path| path.starts_with('/'));
+                let path = percent_decode_str(path.unwrap_or(rest)).decode_utf8_lossy();
+                Self::File(resolve(folder, &path))
+            }
+            _ => Self::Remote(url),
+        }))
+    }
+}
+
+impl DeployTarget {
+    fn read_all(list: &Field) -> Result<Vec<Self>> {
+        let mut names = Unique::new();
+        list.list(|item| {
+            item.section(|target| {
+                let name = target.require("name")?;
+                Ok(Self {
+                    name: names.claim(name.required_text()?, &name)?,
+                    labels: target.get("labels").labels()?,
+                    config: target.get("config").settings()?,
+                })
+            })
+        })
+    }
+}
+
+// Any part of a `config` may be a secret, so `Debug` shows none of it.
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plugin")
+            .field("name", &self.name)
+            .field("location", &self.location)
+            .field("port", &self.port)
+            .field("deploy_targets", &self.deploy_targets)
+            .field("drift_interval", &self.drift_interval)
+            .field("stop_grace", &self.stop_grace)
+            .field("config_via_stdin", &self.config_via_stdin)
+            .field("concurrency", &self.concurrency)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for DeployTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeployTarget")
+            .field("name", &self.name)
+            .field("labels", &self.labels)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for PluginLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Builtin(name) => f.debug_tuple("Builtin").field(name).finish(),
+            Self::File(path) => f.debug_tuple("File").field(path).finish(),
+            Self::Remote(url) => f.debug_tuple("Remote").field(&redact_url(url)).finish(),
+        }
+    }
+}
