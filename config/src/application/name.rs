@@ -107,7 +107,7 @@ fn value_of<'a>(key: &str, line: &'a str) -> Option<&'a str> {
 
 /// Reads a value alone, forgiving a quote that was never closed.
 fn scalar(written: &str) -> Option<String> {
-    let load = |text: &str| valid_name(&yaml::load("", text.as_bytes()).pop()?.ok()?);
+    let load = |text: &str| yaml::load("", text.as_bytes()).pop()?.ok();
     let written = written.trim().trim_end_matches(',');
-    load(written).or_else(|| load(written.trim_start_matches(['"', '\''])))
+    valid_name(&load(written).or_else(|| load(written.strip_prefix(['"', '\''])?))?)
 }

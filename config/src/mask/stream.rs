@@ -67,8 +67,9 @@ impl<T> MaskedStream<T> {
         let (mut released, mut start) = (Vec::new(), 0);
         loop {
             let is_full = self.held.len() > MAX_HELD_BLOCKS || self.held_bytes > MAX_HELD_BYTES;
-            let may_go =
-                |block: &mut Block<T>| is_full || start + block.squeezed_len <= doubt_starts;
+            let may_go = |block: &mut Block<T>| {
+                is_full || block.squeezed_len <= doubt_starts.saturating_sub(start)
+            };
             let Some(block) = self.held.pop_front_if(may_go) else { break };
             let end = start + block.squeezed_len;
             Cover::hide(&mut self.covers[doubt_starts.clamp(start, end)..end]);

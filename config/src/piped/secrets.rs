@@ -35,9 +35,21 @@ const SECRET_WORDS: [&str; 18] = [
     "hookurl",
 ];
 
-/// A key that ends in one of these only says where a secret is.
-const POINTER_ENDINGS: [&str; 10] =
-    ["file", "files", "path", "paths", "dir", "directory", "name", "names", "namespace", "arn"];
+/// A key that ends in one of these only says where a secret is, or of what sort.
+const POINTER_ENDINGS: [&str; 12] = [
+    "file",
+    "files",
+    "path",
+    "paths",
+    "dir",
+    "directory",
+    "name",
+    "names",
+    "namespace",
+    "arn",
+    "provider",
+    "type",
+];
 
 /// The part of a URL between `://` and `@`. A password may hold an unescaped `/`, provided that
 /// it cannot be mistaken for a port.

@@ -3,6 +3,7 @@
 //! A tree has no aliases, merges or repeated keys left in it. Scalars stay as they were written,
 //! since only the reader of a field knows whether `1.10` is a number or a version.
 
+mod anchors;
 mod parse;
 mod scalar;
 mod text;
@@ -34,7 +35,8 @@ pub(crate) struct Entry {
 
 /// The documents of a file, without the empty ones. An error is always the last item.
 pub(crate) fn load(file: &str, bytes: &[u8]) -> Vec<Result<Node>> {
-    let documents = match text::decode(bytes) {
+    let documents = match text::decode(bytes).and_then(|text| anchors::check(&text).map(|()| text))
+    {
         Ok(text) => parse::documents(&text),
         Err(flaw) => vec![Err(flaw)],
     };

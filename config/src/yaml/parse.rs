@@ -40,8 +40,7 @@ pub(super) fn documents(source: &str) -> Vec<Result<Node, Flaw>> {
         match built {
             Ok(node) => documents.push(Ok(node)),
             Err(error) => {
-                let last_line = source.lines().count().max(1);
-                documents.push(Err(builder.flaw.unwrap_or_else(|| explain(&error, last_line))));
+                documents.push(Err(builder.flaw.unwrap_or_else(|| explain(&error, source))));
                 // Asked again, serde_yaml repeats a syntax error for ever.
                 break;
             }
@@ -50,7 +49,10 @@ pub(super) fn documents(source: &str) -> Vec<Result<Node, Flaw>> {
     documents
 }
 
-fn explain(error: &serde_yaml::Error, last_line: usize) -> Flaw {
+fn explain(error: &serde_yaml::Error, source: &str) -> Flaw {
+    let line = error.location().map_or(1, |at| at.line().min(source.lines().count()).max(1));
+    // A key without its space joins the next line, which is where the parser then stops.
+    let mut nearby = source.lines().take(line).skip(line.saturating_sub(2));
     let said = error.to_string();
     let message = if said.contains("recursion limit") {
         TOO_DEEP.to_owned()
@@ -64,6 +66,8 @@ fn explain(error: &serde_yaml::Error, last_line: usize) -> Flaw {
         "the value does not fit its `!!` tag".to_owned()
     } else if said.contains("unknown anchor") || said.contains("scanning an alias") {
         "this alias names no anchor; quote a value that starts with `*`".to_owned()
+    } else if nearby.any(|text| text.contains('\u{A0}')) {
+        format!("invalid YAML: {said}; replace the no-break space on this line or the one before")
     } else if said.contains("cannot start any token") {
         format!(
             "invalid YAML: {said}; indent with spaces, and quote a value that starts with @, ` or %"
@@ -71,7 +75,7 @@ fn explain(error: &serde_yaml::Error, last_line: usize) -> Flaw {
     } else {
         format!("invalid YAML: {said}")
     };
-    Flaw::new(error.location().map_or(1, |at| at.line().min(last_line)), message)
+    Flaw::new(line, message)
 }
 
 struct Budget(usize);
