@@ -1,0 +1,223 @@
+//! The handle through which everything else is reached.
+
+use crate::{
+    checkout::{Access, Checkout, Pool},
+    content::{self, Kind, Patience, Snapshot, Submodules},
+    error::{Cause, Error, Outcome, fail},
+    mirror::Mirror,
+    remote::{Origin, Remote, known_hosts},
+    sharing::lock,
+};
+use git2::Oid;
+use std::{
+    collections::VecDeque,
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+/// Commits kept in memory. They share their unchanged directories, so each costs little.
+const SNAPSHOTS_MAX: usize = 16;
+
+/// [`Repository::read`] is for configuration. A larger file is an error, not an allocation.
+const READ_BYTES_MAX: usize = 16 << 20;
+
+/// A commit, as people know it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    /// The full hash.
+    pub hash: String,
+    /// The message's first paragraph, on one line.
+    pub subject: String,
+    /// The author's name.
+    pub author: String,
+    /// When it was authored, in Unix seconds.
+    pub time: i64,
+}
+
+/// One branch of a remote repository, mirrored on disk. Clones are cheap and share everything.
+///
+/// Commits are named by their full hash, and paths start at the repository's root.
+#[derive(Clone)]
+pub struct Repository(Arc<Inner>);
+
+struct Inner {
+    origin: Origin,
+    branch: String,
+    mirror: Arc<Mirror>,
+    submodules: Submodules,
+    pool: Arc<Pool>,
+    /// The most recently used come first.
+    snapshots: Mutex<VecDeque<Arc<Snapshot>>>,
+}
+
+impl Repository {
+    /// Opens or creates the mirror and the checkouts in `directory`, and clears away whatever a
+    /// crash left there. Does not contact the remote.
+    pub fn open(directory: &Path, remote: Remote) -> Result<Self, Error> {
+        Inner::open(directory, remote).map(|inner| Self(Arc::new(inner))).map_err(|cause| {
+            cause.during(format_args!("open the Git mirror in {}", directory.display()))
+        })
+    }
+
+    /// Fetches the branch and returns its head. Heads that were fetched before stay available.
+    pub fn fetch(&self) -> Result<Commit, Error> {
+        let Inner { origin, branch, mirror, .. } = &*self.0;
+        let head = mirror.fetch_branch(origin, branch).and_then(|head| mirror.describe(head));
+        head.map_err(|cause| cause.during(format_args!("fetch branch {branch} of {origin}")))
+    }
+
+    /// Whether the mirror holds `commit`.
+    pub fn contains(&self, commit: &str) -> bool {
+        parse_hash(commit).is_ok_and(|commit| self.0.mirror.contains(commit))
+    }
+
+    /// The files and links outside submodules whose path is `wanted`. Paths that are not UTF-8
+    /// are passed over, since nothing could ask for them by name.
+    pub fn find_files(
+        &self,
+        commit: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>, Error> {
+        let found = self.0.snapshot(commit).map(|snapshot| snapshot.find_files(&wanted));
+        found.map_err(|cause| cause.during(format_args!("list the files of {}", self.name(commit))))
+    }
+
+    /// A file's content, following links inside the repository, or `None` if it is not there.
+    pub fn read(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        let content = self.0.read(commit, Path::new(path));
+        content.map_err(|cause| cause.during(format_args!("read {path} in {}", self.name(commit))))
+    }
+
+    /// The paths that differ between two commits, sorted: both sides of a rename, changed modes,
+    /// bumped submodules, and every link in `to` that leads to something changed.
+    pub fn changed(&self, from: &str, to: &str) -> Result<Vec<String>, Error> {
+        let paths =
+            self.0.settled(from).and_then(|old| Ok(content::changed(&old, &*self.0.settled(to)?)));
+        paths.map_err(|cause| {
+            cause.during(format_args!("compare commit {from:.12} with {}", self.name(to)))
+        })
+    }
+
+    /// Refuses `directory` if it holds, or links to, something that no checkout may contain, such
+    /// as a link that leaves the repository.
+    ///
+    /// This judges the commit, not the network: a submodule that cannot be fetched just now passes
+    /// here, and fails [`checkout`](Self::checkout).
+    pub fn check(&self, commit: &str, directory: &str) -> Result<(), Error> {
+        let reach = self.0.settled(commit).and_then(|all| all.reach(Path::new(directory)));
+        reach.map(drop).map_err(|cause| {
+            cause.during(format_args!("use {} in {}", name_directory(directory), self.name(commit)))
+        })
+    }
+
+    /// The whole of `commit` on disk, for the application in `directory` (`""` for the root).
+    ///
+    /// Whatever cannot be written is left out, and is an error only if `directory` reaches it.
+    pub fn checkout(
+        &self,
+        commit: &str,
+        directory: &str,
+        access: Access,
+    ) -> Result<Checkout, Error> {
+        self.0.checkout(commit, Path::new(directory), access).map_err(|cause| {
+            let directory = name_directory(directory);
+            cause.during(format_args!("check out {directory} in {}", self.name(commit)))
+        })
+    }
+
+    fn name(&self, commit: &str) -> String {
+        format!("commit {commit:.12} of {}", self.0.origin)
+    }
+}
+
+impl Inner {
+    fn open(directory: &Path, remote: Remote) -> Outcome<Self> {
+        let Remote { url, branch, credentials } = remote;
+        let origin = Origin::new(&url, credentials)?;
+        if branch.contains('\0') || !git2::Reference::is_valid_name(&format!("refs/heads/{branch}"))
+        {
+            fail!("{branch:?} is not a valid branch name")
+        }
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
+        let root = created.and_then(|()| directory.canonicalize()).map_err(Cause::at(directory))?;
+        known_hosts::offer_home(&root.join("home"));
+        Ok(Self {
+            origin,
+            branch,
+            mirror: Mirror::open(&root.join("mirror.git"))?,
+            submodules: Submodules::new(root.join("submodules")),
+            pool: Pool::open(&root.join("checkouts"))?,
+            snapshots: Mutex::default(),
+        })
+    }
+
+    fn read(&self, commit: &str, path: &Path) -> Outcome<Option<Vec<u8>>> {
+        loop {
+            let snapshot = self.snapshot(commit)?;
+            let Some(entry) = snapshot.follow(path)? else { return Ok(None) };
+            match &entry.kind {
+                Kind::File { mirror, .. } => {
+                    return mirror.small_blob(entry.id, READ_BYTES_MAX).map(Some);
+                }
+                Kind::Awaited(pin) => pin.wait(Patience::READER)?,
+                Kind::Refused(cause) => return Err(cause.clone()),
+                _ => fail!("it is a directory"),
+            }
+        }
+    }
+
+    fn checkout(&self, commit: &str, directory: &Path, access: Access) -> Outcome<Checkout> {
+        loop {
+            let snapshot = self.settled(commit)?;
+            let reach = snapshot.reach(directory)?;
+            if let Some(pin) = &reach.awaited {
+                pin.wait(Patience::DEPENDANT)?;
+                continue;
+            }
+            let checkout = self.pool.lend(snapshot.writable(), access)?;
+            return match checkout.gaps().iter().find(|gap| reach.touches(&gap.path)) {
+                Some(gap) => Err(gap.cause.clone()),
+                None => Ok(checkout),
+            };
+        }
+    }
+
+    /// The commit with every submodule that arrives promptly. Each round uncovers a nested level.
+    fn settled(&self, commit: &str) -> Outcome<Arc<Snapshot>> {
+        loop {
+            let snapshot = self.snapshot(commit)?;
+            if !content::any_arrives(snapshot.awaited()) {
+                return Ok(snapshot);
+            }
+        }
+    }
+
+    /// The commit with the submodules that are already here.
+    fn snapshot(&self, commit: &str) -> Outcome<Arc<Snapshot>> {
+        let commit = parse_hash(commit)?;
+        let known = lock(&self.snapshots).iter().find(|known| known.commit() == commit).cloned();
+        let snapshot = match known.filter(|known| known.is_current()) {
+            Some(known) => known,
+            None => Arc::new(Snapshot::take(&self.mirror, commit, &self.origin, &self.submodules)?),
+        };
+        let mut snapshots = lock(&self.snapshots);
+        snapshots.retain(|other| other.commit() != commit);
+        snapshots.push_front(snapshot.clone());
+        snapshots.truncate(SNAPSHOTS_MAX);
+        Ok(snapshot)
+    }
+}
+
+fn parse_hash(hash: &str) -> Outcome<Oid> {
+    // libgit2 would pad a short hash with zeros.
+    match hash.parse() {
+        Ok(commit) if hash.len() == 40 => Ok(commit),
+        _ => fail!("{hash:?} is not a full commit hash"),
+    }
+}
+
+fn name_directory(directory: &str) -> String {
+    if directory.is_empty() { "the root".into() } else { format!("directory {directory}") }
+}
