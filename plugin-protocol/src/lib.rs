@@ -10,7 +10,7 @@
 //! assert_eq!(reply.status(), StageStatus::StageNotStartedYet);
 //! ```
 
-/// The environment variable that holds the bearer token which host and plugin show each other.
+/// The environment variable that holds the bearer token which a plugin demands of its callers.
 pub const TOKEN_VARIABLE: &str = "PENSTOCK_PLUGIN_TOKEN";
 
 /// The gRPC metadata key on `ExecuteStage` that holds the attempt number, from 1.

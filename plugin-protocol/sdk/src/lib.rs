@@ -1,1 +1,94 @@
+//! Write a plugin for Penstock, or for PipeCD's piped, in Rust. This is a complete one:
+//!
+//! ```no_run
+//! use penstock_sdk::{Outcome, Plugin, Result, Server, Stage, Stages};
+//!
+//! struct Greeter;
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Options {
+//!     name: String,
+//! }
+//!
+//! impl Plugin for Greeter {
+//!     type Config = ();
+//!     type TargetConfig = ();
+//!     type ApplicationConfig = ();
+//! }
+//!
+//! impl Stages for Greeter {
+//!     const STAGES: &[&str] = &["GREET"];
+//!
+//!     async fn execute(&self, stage: &Stage<Self>) -> Result<Outcome> {
+//!         let Options { name } = stage.options()?;
+//!         stage.log().info(format!("Hello, {name}")).await;
+//!         Ok(Outcome::Succeeded)
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     Server::new(Greeter, "1.0.0").stages().run(std::env::args_os().skip(1))
+//! }
+//! ```
+//!
+//! Implement what the plugin needs, and switch each part on in the [`Server`]:
+//!
+//! | Trait | The plugin can |
+//! |---|---|
+//! | [`Stages`] | run stages of a pipeline |
+//! | [`Deployment`] | also deploy to targets, with or without a pipeline |
+//! | [`Livestate`] | say what is running, and whether it is healthy |
+//! | [`Drift`] | say whether what is running matches a commit |
+//!
+//! # Configuration
+//!
+//! Settings arrive as your own serde types, decoded by the rules of PipeCD's files: field names
+//! match in any case, unknown keys are ignored, and a field that is `null` counts as left out. So
+//! does a whole block. `()` accepts anything, and [`GoDuration`] reads `1h30m`.
 
+#![deny(missing_docs)]
+
+mod application;
+mod cancellation;
+mod commands;
+mod decode;
+mod duration;
+mod host;
+mod launch;
+mod live;
+mod log;
+mod plan;
+mod plugin;
+mod rpc;
+mod server;
+mod shell;
+mod stage;
+
+#[doc(no_inline)]
+pub use anyhow::{Error, Result};
+
+pub use application::{Application, Change, DeploymentInfo, Source, Target};
+pub use cancellation::Cancellation;
+pub use commands::{Command, CommandKind, Commands};
+pub use duration::GoDuration;
+pub use host::{Host, Metadata};
+pub use live::{Health, LiveReport, Resource, SyncState};
+pub use log::Log;
+pub use plan::{ConfiguredStage, Pipeline, PlannedStage, QuickSync, Strategy, Version};
+pub use plugin::{Deployment, Drift, Livestate, Plugin, Stages};
+pub use server::{Server, SourceAccess};
+pub use shell::Shell;
+pub use stage::{Outcome, Stage};
+
+/// A time as the protocol wants it: Unix seconds, above zero.
+fn unix_seconds(time: std::time::SystemTime) -> i64 {
+    let elapsed = time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(elapsed.as_secs()).unwrap_or(i64::MAX).max(1)
+}
+
+/// Writes a line to the plugin's own output. `eprintln!` would panic once the host, which reads
+/// that output, is gone.
+fn report(line: std::fmt::Arguments<'_>) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{line}");
+}

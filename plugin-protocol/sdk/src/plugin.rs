@@ -1,0 +1,87 @@
+//! The traits that a plugin implements.
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Application, Change, ConfiguredStage, LiveReport, Outcome, Pipeline, PlannedStage, QuickSync,
+    Result, Stage, Strategy, SyncState, Version,
+};
+
+/// Names the types of a plugin's settings. Use `()` for those it does not have.
+///
+/// One value serves every call, concurrently. An error or a panic fails that call alone.
+pub trait Plugin: Sized + Send + Sync + 'static {
+    /// The plugin's `config` in the Piped file. A bad one stops the plugin as it starts.
+    type Config: DeserializeOwned + Send + Sync + 'static;
+    /// The `config` of each of its deploy targets. A bad one stops the plugin as it starts.
+    type TargetConfig: DeserializeOwned + Send + Sync + 'static;
+    /// Its entry under `spec.plugins` in an application file.
+    type ApplicationConfig: DeserializeOwned;
+}
+
+/// A plugin that runs stages.
+pub trait Stages: Plugin {
+    /// Every stage that [`execute`](Self::execute) can run, those for rollback included.
+    const STAGES: &'static [&'static str];
+
+    /// Plans this plugin's share of a pipeline; by default, each stage as it is configured.
+    ///
+    /// Check options here, so that a mistake fails the deployment before any stage has run.
+    fn plan(&self, pipeline: &Pipeline) -> impl Future<Output = Result<Vec<PlannedStage>>> + Send {
+        async { Ok(pipeline.stages().iter().map(ConfiguredStage::planned).collect()) }
+    }
+
+    /// Runs a stage. An error fails it, and is shown as the reason.
+    ///
+    /// The future is always driven to its end, so watch [`Stage::cancellation`], clean up, and
+    /// return any error. After a crash the stage is run again, though never twice at once.
+    fn execute(&self, stage: &Stage<Self>) -> impl Future<Output = Result<Outcome>> + Send;
+}
+
+/// A plugin that deploys applications to its deploy targets.
+pub trait Deployment: Stages {
+    /// Plans a deployment that has no pipeline, or skips it.
+    fn quick_sync(
+        &self,
+        sync: &QuickSync,
+    ) -> impl Future<Output = Result<Vec<PlannedStage>>> + Send;
+
+    /// Lists the artifacts that the change deploys; by default, none.
+    fn versions(
+        &self,
+        _change: &Change<Self>,
+    ) -> impl Future<Output = Result<Vec<Version>>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
+    /// Chooses between a quick sync and the pipeline; by default, leaves that to the host.
+    fn strategy(
+        &self,
+        _change: &Change<Self>,
+    ) -> impl Future<Output = Result<Option<Strategy>>> + Send {
+        async { Ok(None) }
+    }
+}
+
+/// A plugin that reports what is running.
+pub trait Livestate: Plugin {
+    /// Lists the application's resources on all its targets.
+    ///
+    /// The host records changes, so give the same answer for as long as nothing has changed. When
+    /// the resources cannot be listed, return an error and never an empty list.
+    fn livestate(
+        &self,
+        application: &Application<Self>,
+    ) -> impl Future<Output = Result<LiveReport>> + Send;
+}
+
+/// A plugin that detects drift.
+pub trait Drift: Plugin {
+    /// Compares what is on the application's targets with its source.
+    ///
+    /// When they cannot be compared, return an error and never [`SyncState::synced`].
+    fn detect(
+        &self,
+        application: &Application<Self>,
+    ) -> impl Future<Output = Result<SyncState>> + Send;
+}

@@ -1,0 +1,165 @@
+//! Assembles a plugin process from the traits that the plugin implements.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::future::BoxFuture;
+
+use crate::launch::{self, Invocation, Settings};
+use crate::{
+    Application, Change, Deployment, Drift, LiveReport, Livestate, Outcome, Pipeline, PlannedStage,
+    Plugin, QuickSync, Result, Stage, Stages, Strategy, SyncState, Version, rpc,
+};
+
+/// Plugins mostly wait. The second thread keeps calls answered while one stage computes.
+const WORKER_THREADS: usize = 2;
+
+/// How long an exiting process waits for abandoned calls to drop what they hold.
+const TEARDOWN_MAX: Duration = Duration::from_millis(100);
+
+/// A plugin process. The [crate's front page](crate) shows one.
+#[must_use = "a server does nothing until it is run"]
+pub struct Server<P: Plugin> {
+    pub(crate) plugin: P,
+    pub(crate) version: String,
+    pub(crate) source_access: SourceAccess,
+    pub(crate) stages: Option<StageMethods<P>>,
+    pub(crate) deployment: Option<DeploymentMethods<P>>,
+    pub(crate) livestate: Option<Method<P, Application<P>, LiveReport>>,
+    pub(crate) drift: Option<Method<P, Application<P>, SyncState>>,
+}
+
+/// What a plugin does with the directory of a [`Source`](crate::Source). The less it claims, the
+/// less the host has to prepare.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SourceAccess {
+    /// It may write there, so each call gets a private copy.
+    #[default]
+    Write,
+    /// It only reads, so the directory may be shared with others.
+    Read,
+    /// It never looks, so there may be no directory.
+    None,
+}
+
+/// A trait method, kept without the bound that it needed.
+pub(crate) type Method<P, Input, Output> =
+    for<'a> fn(&'a P, &'a Input) -> BoxFuture<'a, Result<Output>>;
+
+pub(crate) struct StageMethods<P: Plugin> {
+    pub(crate) names: &'static [&'static str],
+    pub(crate) plan: Method<P, Pipeline, Vec<PlannedStage>>,
+    pub(crate) execute: Method<P, Stage<P>, Outcome>,
+}
+
+pub(crate) struct DeploymentMethods<P: Plugin> {
+    pub(crate) quick_sync: Method<P, QuickSync, Vec<PlannedStage>>,
+    pub(crate) versions: Method<P, Change<P>, Vec<Version>>,
+    pub(crate) strategy: Method<P, Change<P>, Option<Strategy>>,
+}
+
+impl<P: Plugin> Server<P> {
+    /// A server that offers nothing yet. `version` is the plugin's own.
+    pub fn new(plugin: P, version: impl Into<String>) -> Self {
+        Self {
+            plugin,
+            version: version.into(),
+            source_access: SourceAccess::default(),
+            stages: None,
+            deployment: None,
+            livestate: None,
+            drift: None,
+        }
+    }
+
+    /// Offers the plugin's [`Stages`].
+    pub fn stages(mut self) -> Self
+    where
+        P: Stages,
+    {
+        self.stages = Some(StageMethods {
+            names: P::STAGES,
+            plan: |plugin, pipeline| Box::pin(plugin.plan(pipeline)),
+            execute: |plugin, stage| Box::pin(plugin.execute(stage)),
+        });
+        self
+    }
+
+    /// Offers the plugin's [`Deployment`], and with it its [`Stages`].
+    pub fn deployment(mut self) -> Self
+    where
+        P: Deployment,
+    {
+        self.deployment = Some(DeploymentMethods {
+            quick_sync: |plugin, sync| Box::pin(plugin.quick_sync(sync)),
+            versions: |plugin, change| Box::pin(plugin.versions(change)),
+            strategy: |plugin, change| Box::pin(plugin.strategy(change)),
+        });
+        self.stages()
+    }
+
+    /// Offers the plugin's [`Livestate`].
+    pub fn livestate(mut self) -> Self
+    where
+        P: Livestate,
+    {
+        self.livestate = Some(|plugin, application| Box::pin(plugin.livestate(application)));
+        self
+    }
+
+    /// Offers the plugin's [`Drift`]. PipeCD's piped gets it as part of the live state.
+    pub fn drift(mut self) -> Self
+    where
+        P: Drift,
+    {
+        self.drift = Some(|plugin, application| Box::pin(plugin.detect(application)));
+        self
+    }
+
+    /// Declares what the plugin does with source directories.
+    pub fn source_access(mut self, access: SourceAccess) -> Self {
+        self.source_access = access;
+        self
+    }
+
+    /// Obeys the command line, given without the program's name: `version`, or
+    /// `start --piped-plugin-service ADDRESS --config JSON`, which serves until SIGTERM or SIGINT.
+    ///
+    /// Call it from `main` before starting any thread or runtime. It builds its own runtime, and
+    /// takes the host's token out of the environment so that no child process inherits it.
+    pub fn run(self, args: impl IntoIterator<Item = OsString>) -> ExitCode {
+        match Invocation::parse(args) {
+            Ok(Invocation::Version) => {
+                println!("{}", self.version);
+                ExitCode::SUCCESS
+            }
+            Ok(Invocation::Start { host, config }) => match self.start(&host, &config) {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => {
+                    crate::report(format_args!("error: {error:#}"));
+                    ExitCode::FAILURE
+                }
+            },
+            Err(error) => {
+                crate::report(format_args!("error: {error:#}\n\n{}", launch::USAGE));
+                ExitCode::from(2)
+            }
+        }
+    }
+
+    fn start(self, host: &str, config: &str) -> Result<()> {
+        let token = launch::take_token();
+        let settings = Settings::read(config)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(WORKER_THREADS)
+            .enable_all()
+            .build()
+            .context("cannot start the runtime")?;
+        let served = runtime.block_on(rpc::serve(self, settings, host, token));
+        runtime.shutdown_timeout(TEARDOWN_MAX);
+        served
+    }
+}
