@@ -1,0 +1,5 @@
+//! The approval plugin as a program of its own.
+
+fn main() -> std::process::ExitCode {
+    penstock_plugin_approval::main(std::env::args_os().skip(1).collect())
+}
