@@ -1,1 +1,69 @@
+//! Penstock's data directory: the event log, and the files that lie beside it.
+//!
+//! What [`Log::append`] acknowledges survives `kill -9` and a power cut, and nobody can read it
+//! any sooner. Damage is reported, never skipped. Every call blocks. The layout and the format
+//! are in `docs/storage.md`.
+//!
+//! ```
+//! use penstock_engine::{Command, Timestamp, decide};
+//! use penstock_store::{Log, Store};
+//!
+//! let data_dir = tempfile::tempdir()?;
+//! let mut store = Store::open(data_dir.path())?;
+//! let start = Command::StartDaemon { version: "0.1.0".into(), repositories: vec![] };
+//! store.log.append(&decide(&store.state, start, Timestamp::from_millis(0))?)?;
+//! drop(store);
+//!
+//! assert_eq!(Store::open(data_dir.path())?.state.seq, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod blobs;
+mod codec;
+mod error;
+mod files;
+mod lock;
+mod log;
+mod plugin_data;
+mod stage_logs;
+
+use std::path::Path;
+
+use penstock_engine::State;
+
+pub use blobs::Blobs;
+pub use error::Error;
+pub use lock::is_in_use;
+pub use log::{History, Log, SledLog};
+pub use plugin_data::{PluginData, Scope};
+pub use stage_logs::{LogLine, Severity, StageLogs};
+
+/// An open data directory, in parts to hand out. It stays locked until the log and every clone of
+/// the history are dropped.
+pub struct Store {
+    /// What replaying the log gave. Keeping it current is up to whoever appends.
+    pub state: State,
+    pub log: SledLog,
+    pub history: History,
+    pub stage_logs: StageLogs,
+    pub plugin_data: PluginData,
+    pub blobs: Blobs,
+}
+
+impl Store {
+    /// Creates the directory if need be, locks it, and checks and replays its log.
+    pub fn open(data_dir: &Path) -> Result<Self, Error> {
+        files::create_directory(data_dir)?;
+        let lock = lock::acquire(data_dir)?;
+        let mut state = State::default();
+        let log = SledLog::open(data_dir, lock, |record| state.apply(record))?;
+        Ok(Self {
+            state,
+            history: log.history(),
+            log,
+            stage_logs: StageLogs::open(data_dir)?,
+            plugin_data: PluginData::open(data_dir)?,
+            blobs: Blobs::open(data_dir)?,
+        })
+    }
+}

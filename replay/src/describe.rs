@@ -1,0 +1,128 @@
+//! An event in plain words, for people.
+
+use penstock_engine::{
+    Condition, Declaration, Event, Location, Operation, Record, Rollback, Trigger, Verdict,
+};
+
+/// Reasons and commit subjects can be any length. The whole of them is in the JSON.
+const LINE_CHARS_MAX: usize = 160;
+
+/// One short line, for a table that shows the time and the application beside it.
+pub fn describe(record: &Record) -> String {
+    one_line(&sentence(&record.event))
+}
+
+fn sentence(event: &Event) -> String {
+    match event {
+        Event::DaemonStarted { version } => format!("Penstock {version} started"),
+        Event::RepositoryAdvanced { repository, commit } => {
+            format!("repository {repository} is at {}: {}", commit.short(), commit.subject)
+        }
+        Event::RepositoryForgotten { repository } => {
+            format!("repository {repository} is no longer configured")
+        }
+        Event::ApplicationDeclared { name, location, declaration } => {
+            declared(name, location, declaration)
+        }
+        Event::ApplicationRemoved { name } => format!("{name} is no longer managed"),
+        Event::ApplicationTouched { commit, files, file_count } => match (&files[..], file_count) {
+            ([file], 1) => format!("{commit:.8} changed {file}"),
+            _ => format!("{commit:.8} changed {}", count(*file_count, "file")),
+        },
+        Event::DeploymentTriggered { name, revision, trigger, .. } => {
+            format!("{name} is to deploy {} {}", revision.commit.short(), because(trigger))
+        }
+        Event::DeploymentPlanned { plan, .. } => {
+            let forward = plan.stages.iter().filter(|stage| !stage.rollback);
+            let names: Vec<_> = forward.map(|stage| stage.name.as_str()).collect();
+            format!("planned a {} ({}): {}", plan.strategy, names.join(", "), plan.summary)
+        }
+        Event::StageStarted { stage, attempt: 1, .. } => format!("{stage} started"),
+        Event::StageStarted { stage, attempt, .. } => {
+            format!("{stage} started again (attempt {attempt})")
+        }
+        Event::StageInterrupted { stage, attempt, interruption, .. } => {
+            format!("attempt {attempt} of {stage} was interrupted by {interruption}")
+        }
+        Event::StageHeld { stage, .. } => format!("{stage} is on hold until a person decides"),
+        Event::StageReleased { stage, by, .. } => format!("{by} let {stage} run again"),
+        Event::StageSignalled { stage, operation, by, .. } => match operation {
+            Operation::Approve => format!("{by} approved {stage}"),
+            Operation::Skip => format!("{by} asked to skip {stage}"),
+        },
+        Event::StageFinished { stage, outcome, .. } => format!("{stage} {outcome}"),
+        Event::StopRequested { stop, .. } => format!("stopping: {stop}"),
+        Event::RollbackStarted { ending, .. } => format!("rolling back: {ending}"),
+        // The rollback comes first, where a long reason cannot push it off the line.
+        Event::DeploymentEnded { ending, rollback, .. } => match rollback {
+            Rollback::NotNeeded => format!("ended: {ending}"),
+            Rollback::NotRun => format!("ended, not rolled back: {ending}"),
+            Rollback::Succeeded => format!("ended, rolled back: {ending}"),
+            Rollback::Failed(cause) => format!("ended, and the rollback failed: {cause}"),
+        },
+        Event::HealthChanged { plugin, health } => {
+            let finding = match health.condition {
+                Condition::Healthy => "finds it healthy",
+                Condition::Unhealthy => "finds it unhealthy",
+                Condition::Unknown => "cannot tell its health",
+            };
+            observed(plugin, finding, &health.summary)
+        }
+        Event::DriftChanged { plugin, drift } => {
+            let finding = match drift.verdict {
+                Verdict::Synced => "finds it in sync",
+                Verdict::OutOfSync => "finds it out of sync",
+                Verdict::InvalidConfig => "finds its configuration invalid",
+                Verdict::Deploying => "finds it still deploying",
+                Verdict::Unknown => "cannot tell whether it has drifted",
+            };
+            observed(plugin, finding, &drift.summary)
+        }
+        Event::RepairAbandoned { repairs } => {
+            format!(
+                "gave up after {}: the drift keeps returning",
+                count(*repairs as usize, "repair")
+            )
+        }
+    }
+}
+
+fn declared(name: &str, location: &Location, declaration: &Declaration) -> String {
+    match declaration {
+        Declaration::Valid(_) => {
+            format!("{name} is declared in {} of {}", location.file, location.repository)
+        }
+        Declaration::Invalid(problem) | Declaration::Clashing(problem) => {
+            format!("{name} is invalid: {problem}")
+        }
+        Declaration::Removed => format!("{name} is no longer managed"),
+    }
+}
+
+fn because(trigger: &Trigger) -> String {
+    match trigger {
+        Trigger::Commit => "because a commit touched it".to_owned(),
+        Trigger::Command { by, .. } => format!("because {by} asked"),
+        Trigger::Retry { by, .. } => format!("again, because {by} asked"),
+        Trigger::Repair { .. } => "again, to repair drift".to_owned(),
+    }
+}
+
+fn observed(plugin: &str, finding: &str, summary: &str) -> String {
+    let separator = if summary.is_empty() { "" } else { ": " };
+    format!("plugin {plugin} {finding}{separator}{summary}")
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Text from commits and plugins may hold newlines and escapes, which would break the table.
+fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= LINE_CHARS_MAX {
+        return line;
+    }
+    line.chars().take(LINE_CHARS_MAX - 1).chain(['…']).collect()
+}

@@ -1,0 +1,71 @@
+//! Private files that outlive a power cut. A new name is durable only once its directory is synced.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Doing, Error};
+
+/// A fixed name, so that what a crash leaves is overwritten and never piles up.
+const INCOMING: &str = ".incoming";
+
+/// Options for a file that is created if absent, for its owner alone.
+pub(crate) fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(true).mode(0o600);
+    options
+}
+
+/// Durably creates a directory and its missing parents. One that exists keeps its mode.
+pub(crate) fn create_directory(path: &Path) -> Result<(), Error> {
+    let missing: Vec<_> =
+        path.ancestors().take_while(|step| step.file_name().is_some() && !step.exists()).collect();
+    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)?;
+    missing.into_iter().try_for_each(|created| sync(parent(created)))
+}
+
+/// Durably gives a file these contents, whole or not at all. The caller keeps other writers out
+/// of its directory.
+pub(crate) fn replace(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    let incoming = path.with_file_name(INCOMING);
+    let mut file = private().truncate(true).open(&incoming).doing("create", path)?;
+    file.write_all(contents).and_then(|()| file.sync_all()).doing("write", path)?;
+    rename(&incoming, path)
+}
+
+/// Durably renames a file within its directory.
+pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
+    fs::rename(from, to).doing("create", to)?;
+    sync(parent(to))
+}
+
+/// Syncs a file or a directory.
+pub(crate) fn sync(path: &Path) -> Result<(), Error> {
+    File::open(path).and_then(|file| file.sync_all()).doing("sync", path)
+}
+
+/// The files directly in a directory; none if it does not exist.
+pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    let entries = if_present(fs::read_dir(directory)).doing("list", directory)?;
+    for entry in entries.into_iter().flatten() {
+        let entry = entry.doing("list", directory)?;
+        if !entry.file_type().doing("list", directory)?.is_dir() {
+            files.push(entry.path());
+        }
+    }
+    Ok(files)
+}
+
+/// Tells absence, which is often an answer, from failure, which never is.
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

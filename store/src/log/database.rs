@@ -1,0 +1,201 @@
+//! Ordered keys and atomic, durable batches. The one module that knows sled.
+//!
+//! It makes up for three habits of sled 0.34: `flush` does not sync on Linux, large pages go to
+//! files in `blobs/` that are never synced, and damage often comes out as a panic.
+
+use std::fs::{File, Permissions};
+use std::io;
+use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use crate::error::{Doing, Error};
+use crate::files;
+use crate::lock::{self, Lock};
+
+/// A page goes to `blobs/` at 128 KiB, and a leaf holds about 16 values.
+pub(super) const VALUE_BYTES_MAX: usize = 4096;
+
+/// The state is in memory already, and history is read rarely.
+const CACHE_BYTES: u64 = 8 << 20;
+
+const DIRECTORY: &str = "log";
+const DATA_FILE: &str = "db";
+
+/// The first byte of a key. All share one tree, since a batch cannot span two.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum Space {
+    DeploymentsByApplication = b'a',
+    Deployments = b'd',
+    EventsByDeployment = b'e',
+    Packs = b'p',
+}
+
+impl Space {
+    pub(super) fn key(self, parts: &[&[u8]]) -> Vec<u8> {
+        [vec![self as u8], parts.concat()].concat()
+    }
+}
+
+pub(super) struct Entry {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+pub(super) struct Database {
+    tree: sled::Db,
+    /// Our own handle to sled's data file, to sync it by.
+    data_file: File,
+    /// Where the log came from, which is what errors name even when this is a copy.
+    data_dir: Arc<Path>,
+    /// Last, so that it outlasts sled's closing writes.
+    _tenure: Tenure,
+}
+
+/// What gives us the right to sled's files.
+enum Tenure {
+    Locked { _lock: Lock },
+    Copied { _copy: TempDir },
+}
+
+impl Database {
+    pub(super) fn directory(data_dir: &Path) -> PathBuf {
+        data_dir.join(DIRECTORY)
+    }
+
+    pub(super) fn exists(data_dir: &Path) -> Result<bool, Error> {
+        let path = Self::directory(data_dir).join(DATA_FILE);
+        path.try_exists().doing("read", &path)
+    }
+
+    /// Opens or creates the database, and makes whatever it holds durable.
+    pub(super) fn open(data_dir: &Path, lock: Lock) -> Result<Self, Error> {
+        let directory = Self::directory(data_dir);
+        files::create_directory(&directory)?;
+        let database = Self::start(&directory, data_dir, Tenure::Locked { _lock: lock })?;
+        database.sync()?;
+        files::list(&directory)?.iter().try_for_each(|file| files::sync(file))?;
+        files::sync(&directory)?;
+        Ok(database)
+    }
+
+    /// sled has no read-only mode, and even opening writes. So a reader gets a copy.
+    pub(super) fn open_copy(data_dir: &Path) -> Result<Self, Error> {
+        let copy = tempfile::Builder::new()
+            .prefix("penstock-log-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .doing("copy the event log to", &std::env::temp_dir())?;
+        let directory = copy.path().to_owned();
+        for from in files::list(&Self::directory(data_dir))? {
+            // Not `fs::copy`, which would make the copy of a read-only file read-only.
+            let mut original = File::open(&from).doing("read", &from)?;
+            let to = directory.join(from.file_name().unwrap_or_default());
+            (files::private().open(&to).and_then(|mut file| io::copy(&mut original, &mut file)))
+                .doing("copy the event log to", &to)?;
+        }
+        Self::start(&directory, data_dir, Tenure::Copied { _copy: copy })
+    }
+
+    fn start(directory: &Path, data_dir: &Path, tenure: Tenure) -> Result<Self, Error> {
+        let config = sled::Config::new().path(directory).cache_capacity(CACHE_BYTES);
+        let tree =
+            guarded("open", data_dir, || lock::patiently(|| config.open(), is_still_closing))?;
+        let path = directory.join(DATA_FILE);
+        let data_file = File::open(&path).doing("open", &path)?;
+        Ok(Self { tree, data_file, data_dir: data_dir.into(), _tenure: tenure })
+    }
+
+    /// Stores all of the entries or none, durably.
+    pub(super) fn commit(&self, entries: Vec<Entry>) -> Result<(), Error> {
+        let mut batch = sled::Batch::default();
+        for Entry { key, value } in entries {
+            assert!(value.len() <= VALUE_BYTES_MAX, "sled would not sync so large a value");
+            batch.insert(key, value);
+        }
+        guarded("write", &self.data_dir, || self.tree.apply_batch(batch))?;
+        self.sync()
+    }
+
+    fn sync(&self) -> Result<(), Error> {
+        guarded("write", &self.data_dir, || self.tree.flush())?;
+        guarded("sync", &self.data_dir, || Ok(self.data_file.sync_data()?))
+    }
+
+    /// The values whose keys have this prefix, in key order, from where the rest is `from`.
+    pub(super) fn scan(&self, prefix: Vec<u8>, from: &[u8]) -> Scan {
+        let entries = self.tree.range([&prefix, from].concat()..);
+        Scan { entries, prefix, data_dir: self.data_dir.clone() }
+    }
+
+    pub(super) fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+
+    pub(super) fn damage(&self, problem: impl Into<String>) -> Error {
+        Error::damaged_log(&self.data_dir, problem)
+    }
+}
+
+pub(super) struct Scan {
+    entries: sled::Iter,
+    prefix: Vec<u8>,
+    data_dir: Arc<Path>,
+}
+
+pub(super) struct Value(sled::IVec);
+
+impl Iterator for Scan {
+    type Item = Result<Value, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let entry = guarded("read", &self.data_dir, || self.entries.next().transpose());
+        let within = |(key, value): (sled::IVec, _)| key.starts_with(&self.prefix).then_some(value);
+        entry.map(|entry| entry.and_then(within).map(Value)).transpose()
+    }
+}
+
+impl Deref for Value {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// sled has a lock of its own, which its background threads keep for a moment after it is closed.
+fn is_still_closing(outcome: &sled::Result<sled::Db>) -> bool {
+    matches!(outcome, Err(sled::Error::Io(cause)) if cause.to_string().contains("acquire lock"))
+}
+
+/// Calls sled, and tells a failing disk from a damaged database.
+fn guarded<T>(
+    operation: &'static str,
+    data_dir: &Path,
+    call: impl FnOnce() -> sled::Result<T>,
+) -> Result<T, Error> {
+    let problem = match panic::catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(sled::Error::Io(cause))) if !is_short_file(&cause) => {
+            return Err(cause).doing(operation, &Database::directory(data_dir));
+        }
+        Ok(Err(error)) => format!("sled cannot {operation} it ({error})"),
+        Err(panic) => {
+            let formatted = panic.downcast_ref::<String>().map(String::as_str);
+            let message = formatted.or(panic.downcast_ref().copied()).unwrap_or("no message");
+            // Some of its messages go on to print the whole tree.
+            let summary = message.lines().next().unwrap_or_default();
+            format!("sled panicked on trying to {operation} it ({summary:.200})")
+        }
+    };
+    Err(Error::damaged_log(data_dir, problem))
+}
+
+fn is_short_file(cause: &io::Error) -> bool {
+    cause.kind() == io::ErrorKind::UnexpectedEof
+}

@@ -1,0 +1,104 @@
+//! The head file: how far the log is known to reach.
+//!
+//! sled recovers from some damage by dropping its tail. What is left is a valid, shorter log, so
+//! only a record kept outside sled can reveal the loss.
+//!
+//! The file has two slots, written in turn. A write that a power cut tears spoils one, and the
+//! other still names the last acknowledged commit.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use penstock_engine::Seq;
+
+use super::envelope::Link;
+use crate::codec::{self, FORMAT, HASH_BYTES};
+use crate::error::{Doing, Error};
+use crate::files;
+
+const FILE: &str = "head";
+
+/// `format: u8 | seq: u64 | the event's hash | checksum`, in every format.
+const SLOT_BYTES: usize = size_of::<u8>() + size_of::<Seq>() + 2 * HASH_BYTES;
+
+/// Each slot has a disk block to itself, as a torn write can spoil a whole one.
+const BLOCK_BYTES: usize = 4096;
+
+pub(super) struct Head {
+    file: File,
+    path: PathBuf,
+    newest: Slot,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    position: usize,
+    format: u8,
+    tip: Link,
+}
+
+impl Head {
+    pub(super) fn path(data_dir: &Path) -> PathBuf {
+        data_dir.join(FILE)
+    }
+
+    /// The contents of an empty log's head file. It is full size from the start, so that a commit
+    /// needs no new space for it.
+    pub(super) fn initial() -> Vec<u8> {
+        let mut block = encode(Link::default());
+        block.resize(BLOCK_BYTES, 0);
+        block.repeat(2)
+    }
+
+    /// The tip that the file names, without opening it for writing.
+    pub(super) fn read(data_dir: &Path) -> Result<Link, Error> {
+        Ok(newest(data_dir)?.tip)
+    }
+
+    pub(super) fn open(data_dir: &Path) -> Result<Self, Error> {
+        let (path, newest) = (Self::path(data_dir), newest(data_dir)?);
+        let file = files::private().open(&path).doing("write", &path)?;
+        // If the last daemon died before syncing this slot, the other is not yet ours to overwrite.
+        file.sync_data().doing("sync", &path)?;
+        Ok(Self { file, path, newest })
+    }
+
+    pub(super) fn tip(&self) -> Link {
+        self.newest.tip
+    }
+
+    /// Durably records a new tip, which must itself be durable already.
+    pub(super) fn advance(&mut self, tip: Link) -> Result<(), Error> {
+        let position = 1 - self.newest.position;
+        let offset = (position * BLOCK_BYTES) as u64;
+        self.file.write_all_at(&encode(tip), offset).doing("write", &self.path)?;
+        self.file.sync_data().doing("sync", &self.path)?;
+        self.newest = Slot { position, format: FORMAT, tip };
+        Ok(())
+    }
+}
+
+fn newest(data_dir: &Path) -> Result<Slot, Error> {
+    let path = Head::path(data_dir);
+    let bytes = fs::read(&path).doing("read", &path)?;
+    let slots = bytes.chunks(BLOCK_BYTES).take(2).enumerate().filter_map(decode);
+    match slots.max_by_key(|slot| (slot.format, slot.tip.seq)) {
+        None => Err(Error::damaged_log(data_dir, "its head file is unreadable")),
+        Some(Slot { format: found, .. }) if found > FORMAT => {
+            Err(Error::NewerFormat { path: data_dir.to_owned(), found })
+        }
+        Some(slot) => Ok(slot),
+    }
+}
+
+fn encode(tip: Link) -> Vec<u8> {
+    codec::seal([&[FORMAT][..], &tip.seq.to_be_bytes(), &tip.hash].concat())
+}
+
+fn decode((position, block): (usize, &[u8])) -> Option<Slot> {
+    let (&format, rest) = codec::unseal(block.get(..SLOT_BYTES)?)?.split_first()?;
+    let (&seq, hash) = rest.split_first_chunk()?;
+    let tip = Link { seq: Seq::from_be_bytes(seq), hash: hash.try_into().ok()? };
+    Some(Slot { position, format, tip })
+}

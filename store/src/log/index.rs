@@ -1,0 +1,67 @@
+//! Finding a deployment's events without reading the others.
+//!
+//! Every entry follows from one event alone and is written in that event's batch. So the index is
+//! never ahead of the log or behind it, and can be cut back or rebuilt from the events.
+
+use penstock_engine::{ApplicationId, DeploymentId, Event, Record, Seq};
+
+use super::database::{Database, Entry, Scan, Space};
+use crate::Error;
+
+pub(super) fn entries(records: &[Record]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for record in records {
+        let Some(id) = record.event.deployment() else { continue };
+        let seq = record.seq.to_be_bytes();
+        let key = Space::EventsByDeployment.key(&[id.as_bytes(), &seq]);
+        entries.push(Entry { key, value: seq.to_vec() });
+
+        if let Event::DeploymentTriggered { .. } = record.event {
+            for application in [None, record.application] {
+                let key = [&listing(application), &newest_first(record.seq)[..]].concat();
+                entries.push(Entry { key, value: id.as_bytes().to_vec() });
+            }
+        }
+    }
+    entries
+}
+
+/// A deployment's events up to `last`, in order.
+pub(super) fn events(database: &Database, id: DeploymentId, last: Seq) -> Result<Vec<Seq>, Error> {
+    let scan = database.scan(Space::EventsByDeployment.key(&[id.as_bytes()]), &[]);
+    let mut events = values(database, scan, usize::MAX, Seq::from_be_bytes)?;
+    events.retain(|seq| *seq <= last);
+    Ok(events)
+}
+
+/// The newest deployments triggered up to `last`, of one application or of all.
+pub(super) fn deployments(
+    database: &Database,
+    application: Option<ApplicationId>,
+    last: Seq,
+    limit: usize,
+) -> Result<Vec<DeploymentId>, Error> {
+    let scan = database.scan(listing(application), &newest_first(last));
+    values(database, scan, limit, DeploymentId::from_bytes)
+}
+
+fn listing(application: Option<ApplicationId>) -> Vec<u8> {
+    match application {
+        Some(id) => Space::DeploymentsByApplication.key(&[id.as_bytes()]),
+        None => Space::Deployments.key(&[]),
+    }
+}
+
+fn newest_first(seq: Seq) -> [u8; 8] {
+    (!seq).to_be_bytes()
+}
+
+fn values<T, const N: usize>(
+    database: &Database,
+    scan: Scan,
+    limit: usize,
+    from_bytes: fn([u8; N]) -> T,
+) -> Result<Vec<T>, Error> {
+    let malformed = |_| database.damage("an entry in its index is malformed");
+    scan.take(limit).map(|value| value?[..].try_into().map(from_bytes).map_err(malformed)).collect()
+}

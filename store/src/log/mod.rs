@@ -1,0 +1,85 @@
+//! The event log, and the commit that makes events durable.
+//!
+//! A record goes into an [`envelope`], envelopes into a [`pack`], and packs into the [`database`],
+//! along with their [`index`] entries. The [`head`] file says how far the log is known to reach,
+//! and [`recovery`] holds it to that.
+
+mod database;
+mod envelope;
+mod head;
+mod history;
+mod index;
+mod pack;
+mod recovery;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use penstock_engine::Record;
+
+use self::database::Database;
+use self::head::Head;
+pub use self::history::History;
+use crate::Error;
+use crate::lock::Lock;
+
+/// Where events are recorded.
+pub trait Log: Send {
+    /// Commits the records, all or none, and returns once they would survive a power cut. They must
+    /// continue the log's sequence.
+    ///
+    /// After an error they may or may not be there, and only reopening the log tells. So every
+    /// later append fails too.
+    fn append(&mut self, records: &[Record]) -> Result<(), Error>;
+}
+
+/// The log in a data directory.
+pub struct SledLog {
+    database: Arc<Database>,
+    head: Head,
+    history: History,
+    halted: bool,
+}
+
+impl Log for SledLog {
+    fn append(&mut self, records: &[Record]) -> Result<(), Error> {
+        if self.halted {
+            return Err(Error::Halted { directory: self.database.data_dir().to_owned() });
+        }
+        if !records.is_empty() {
+            // Set beforehand, so that a panic halts the log as an error does.
+            self.halted = true;
+            self.commit(records)?;
+            self.halted = false;
+        }
+        Ok(())
+    }
+}
+
+impl SledLog {
+    /// Gives `replay` every record, in order.
+    pub(crate) fn open(
+        data_dir: &Path,
+        lock: Lock,
+        replay: impl FnMut(&Record),
+    ) -> Result<Self, Error> {
+        let (database, head) = recovery::open(data_dir, lock, replay)?;
+        let history = History::new(database.clone(), head.tip().seq);
+        Ok(Self { database, head, history, halted: false })
+    }
+
+    pub(crate) fn history(&self) -> History {
+        self.history.clone()
+    }
+
+    /// The order is the guarantee: the head never names an event that is not durable, and readers
+    /// never see one that the head does not vouch for.
+    fn commit(&mut self, records: &[Record]) -> Result<(), Error> {
+        let (mut entries, tip) = pack::entries(self.head.tip(), records)?;
+        entries.extend(index::entries(records));
+        self.database.commit(entries)?;
+        self.head.advance(tip)?;
+        self.history.publish(tip.seq);
+        Ok(())
+    }
+}

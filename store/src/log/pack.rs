@@ -1,0 +1,125 @@
+//! Envelopes, packed into sled's values and read out of them again.
+//!
+//! A pack is the hash before its first event, then whole envelopes. So it can be checked with
+//! nothing else at hand: from the middle of the log, or when all before it has been cut off.
+//!
+//! Its key ends in its *last* sequence number, which makes the pack that holds any event the first
+//! at or after that number. A pack with one large event takes several values; a full value says
+//! that another follows.
+
+use std::sync::Arc;
+
+use penstock_engine::{Record, Seq};
+
+use super::database::{Database, Entry, Scan, Space, VALUE_BYTES_MAX};
+use super::envelope::{self, Envelope, Link};
+use crate::Error;
+use crate::codec::{self, FORMAT, HASH_BYTES};
+
+/// The entries that continue a log from `tip`, and its tip after them.
+pub(super) fn entries(mut tip: Link, records: &[Record]) -> Result<(Vec<Entry>, Link), Error> {
+    let mut entries = Vec::new();
+    let mut pack = tip.hash.to_vec();
+    for record in records {
+        if record.seq != tip.seq + 1 {
+            let problem = format!("it does not follow event {}", tip.seq);
+            return Err(Error::Unstorable { seq: record.seq, problem });
+        }
+        let encoded = envelope::encode(record)?;
+        if pack.len() > HASH_BYTES && pack.len() + envelope::size(&encoded) >= VALUE_BYTES_MAX {
+            entries.extend(split(&pack, tip.seq));
+            pack = tip.hash.to_vec();
+        }
+        tip = envelope::append(&mut pack, record.seq, &encoded);
+    }
+    entries.extend(split(&pack, tip.seq));
+    Ok((entries, tip))
+}
+
+/// The last value is never full, even if that leaves it empty.
+fn split(pack: &[u8], last: Seq) -> impl Iterator<Item = Entry> {
+    let closing = pack.len().is_multiple_of(VALUE_BYTES_MAX).then_some(&[][..]);
+    pack.chunks(VALUE_BYTES_MAX).chain(closing).zip(0_u16..).map(move |(value, part)| Entry {
+        key: Space::Packs.key(&[&last.to_be_bytes(), &part.to_be_bytes()]),
+        value: value.to_vec(),
+    })
+}
+
+/// Reads events in order, and checks that each is intact and follows from the one before.
+pub(super) struct Reader {
+    database: Arc<Database>,
+    values: Scan,
+    pack: Vec<u8>,
+    /// Where in the pack the hash before the next envelope is.
+    offset: usize,
+    wanted: Seq,
+    /// The last event given out.
+    tip: Option<Link>,
+}
+
+impl Reader {
+    pub(super) fn new(database: Arc<Database>, from: Seq) -> Self {
+        let values = database.scan(Space::Packs.key(&[]), &from.to_be_bytes());
+        Self { database, values, pack: Vec::new(), offset: 0, wanted: from, tip: None }
+    }
+
+    pub(super) fn tip(&self) -> Option<Link> {
+        self.tip
+    }
+
+    /// The next event, where there has to be one.
+    pub(super) fn require(&mut self) -> Result<Record, Error> {
+        self.next()?.ok_or_else(|| self.damage("is missing"))
+    }
+
+    /// The next event, unless the log ends here.
+    pub(super) fn next(&mut self) -> Result<Option<Record>, Error> {
+        loop {
+            if self.offset + HASH_BYTES >= self.pack.len() && !self.load()? {
+                return Ok(None);
+            }
+            let bytes = &self.pack[self.offset..];
+            let envelope = Envelope::open(bytes).ok_or_else(|| self.damage("fails its hash"))?;
+            self.offset += envelope.size();
+            match self.tip {
+                None if envelope.link.seq < self.wanted => continue,
+                _ if envelope.link.seq != self.wanted => return Err(self.damage("is missing")),
+                Some(tip) if !bytes.starts_with(&tip.hash) => {
+                    return Err(self.damage("is not chained to the one before"));
+                }
+                _ => {}
+            }
+            let record = self.decode(&envelope)?;
+            self.tip = Some(envelope.link);
+            self.wanted += 1;
+            return Ok(Some(record));
+        }
+    }
+
+    /// The one place that an older format would be upgraded in.
+    fn decode(&self, envelope: &Envelope) -> Result<Record, Error> {
+        match envelope.format {
+            FORMAT => codec::decode(envelope.record)
+                .map_err(|cause| self.damage(&format!("cannot be decoded ({cause})"))),
+            found => Err(Error::NewerFormat { path: self.database.data_dir().to_owned(), found }),
+        }
+    }
+
+    /// Moves to the next pack, if there is one.
+    fn load(&mut self) -> Result<bool, Error> {
+        self.pack.clear();
+        self.offset = 0;
+        for value in &mut self.values {
+            let value = value?;
+            self.pack.extend_from_slice(&value);
+            if value.len() < VALUE_BYTES_MAX {
+                return Ok(true);
+            }
+        }
+        Ok(!self.pack.is_empty())
+    }
+
+    fn damage(&self, what: &str) -> Error {
+        self.database.damage(format!("event {} {what}", self.wanted))
+    }
+}

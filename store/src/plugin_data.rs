@@ -1,0 +1,129 @@
+//! What plugins ask us to remember. It may hold secrets, and the log cannot be redacted, so it
+//! lives in private files that can be deleted.
+//!
+//! A scope is a directory of versions, each named `NUMBER-SEQ` and complete in itself: what a
+//! plugin saw at any event is one file, and any older one can go.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use penstock_engine::{ApplicationId, DeploymentId, Seq, StageId};
+
+use crate::codec::{self, FORMAT};
+use crate::error::{Doing, Error};
+use crate::{blobs, files};
+
+const KEY_BYTES_MAX: usize = 1 << 10;
+/// What one gRPC message can carry.
+const VALUE_BYTES_MAX: usize = 4 << 20;
+/// Keys and values together. Every version is this large at worst.
+const SCOPE_BYTES_MAX: usize = 16 << 20;
+
+type Entries = BTreeMap<String, Vec<u8>>;
+
+/// Whose data it is. The strings are plugins' names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Stage(DeploymentId, StageId),
+    Plugin(DeploymentId, String),
+    Application(ApplicationId, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct PluginData {
+    root: PathBuf,
+}
+
+impl PluginData {
+    pub(crate) fn open(data_dir: &Path) -> Result<Self, Error> {
+        let root = data_dir.join("plugin-data");
+        files::create_directory(&root)?;
+        Ok(Self { root })
+    }
+
+    /// Durably merges the entries into the scope, all or none. If that changes anything it makes a
+    /// new version, stamped with `at`, the log's sequence number now.
+    pub fn put(
+        &self,
+        scope: &Scope,
+        entries: Vec<(String, Vec<u8>)>,
+        at: Seq,
+    ) -> Result<(), Error> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        entries.iter().try_for_each(|(key, value)| check_entry(key, value))?;
+        let directory = self.directory(scope);
+        files::create_directory(&directory)?;
+        // Each scope has its own lock, so a plugin waits for nobody else's sync.
+        let turn = File::open(&directory).doing("open", &directory)?;
+        turn.lock().doing("lock", &directory)?;
+
+        let (number, before) = newest(&directory)?;
+        let mut after = before.clone();
+        after.extend(entries);
+        if after == before {
+            // A put that a crash cut short may have left this version unsynced.
+            return files::sync(&directory);
+        }
+        let size = after.iter().map(|(key, value)| key.len() + value.len()).sum();
+        Error::check_size(size, SCOPE_BYTES_MAX, || "a plugin's data in one scope".to_owned())?;
+        if number == 0 {
+            // Whoever created the directories above may not have synced them yet, or ever.
+            let above = directory.ancestors().skip(1);
+            above.take_while(|step| step.starts_with(&self.root)).try_for_each(files::sync)?;
+        }
+        write(&directory.join(format!("{}-{at}", number + 1)), &after)
+    }
+
+    pub fn get(&self, scope: &Scope, key: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.all(scope)?.remove(key))
+    }
+
+    pub fn all(&self, scope: &Scope) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+        Ok(newest(&self.directory(scope))?.1)
+    }
+
+    /// All of a deployment's data is under one directory. A plugin's name is hashed, since it may
+    /// be any text.
+    fn directory(&self, scope: &Scope) -> PathBuf {
+        let plugin = |name: &str| format!("plugin-{:.32}", blobs::digest(name.as_bytes()));
+        self.root.join(match scope {
+            Scope::Stage(id, stage) => format!("deployments/{id}/{stage}"),
+            Scope::Plugin(id, name) => format!("deployments/{id}/{}", plugin(name)),
+            Scope::Application(id, name) => format!("applications/{id}/{}", plugin(name)),
+        })
+    }
+}
+
+fn check_entry(key: &str, value: &[u8]) -> Result<(), Error> {
+    Error::check_size(key.len(), KEY_BYTES_MAX, || "the key of a plugin's data".to_owned())?;
+    Error::check_size(value.len(), VALUE_BYTES_MAX, || "a value of a plugin's data".to_owned())
+}
+
+/// The latest version and its number. Version 0 is empty and has no file.
+fn newest(directory: &Path) -> Result<(u64, Entries), Error> {
+    let numbered = files::list(directory)?.into_iter().filter_map(|path| {
+        let (number, _at) = path.file_name()?.to_str()?.split_once('-')?;
+        Some((number.parse::<u64>().ok()?, path))
+    });
+    match numbered.max() {
+        Some((number, path)) => Ok((number, read(&path)?)),
+        None => Ok((0, Entries::new())),
+    }
+}
+
+fn write(path: &Path, entries: &Entries) -> Result<(), Error> {
+    let encoded = codec::encode(&(FORMAT, entries)).expect("text and bytes always encode");
+    files::replace(path, &codec::seal(encoded))
+}
+
+fn read(path: &Path) -> Result<Entries, Error> {
+    let damaged = |problem| Error::DamagedFile { path: path.to_owned(), problem };
+    match codec::unseal(&fs::read(path).doing("read", path)?) {
+        Some([FORMAT, encoded @ ..]) => codec::decode(encoded).map_err(damaged),
+        Some(&[found, ..]) => Err(Error::NewerFormat { path: path.to_owned(), found }),
+        _ => Err(damaged("it does not match its checksum".to_owned())),
+    }
+}
