@@ -1,0 +1,9 @@
+//! The store on real sled and real files, with records that the engine decided.
+
+mod beside;
+mod crashes;
+mod damage;
+mod index;
+mod log;
+mod opening;
+mod support;
