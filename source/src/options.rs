@@ -11,23 +11,31 @@ use std::{
     ffi::{CString, c_int},
     os::unix::ffi::OsStrExt,
     path::Path,
-    sync::Once,
+    sync::OnceLock,
     time::Duration,
 };
 
 /// We keep parsed trees ourselves, so libgit2's cache (256 MiB by default) only serves fetches.
 const OBJECT_CACHE_BYTES: isize = 32 << 20;
 
+static TIMEOUT: OnceLock<Duration> = OnceLock::new();
+
 /// Sets up Git for this process. Call it before anything else here; later calls do nothing.
 ///
 /// `timeout` is how long a server may take to accept a connection, and how long it may then stay
 /// silent. SSH host keys are checked against `known_hosts`, or else `~/.ssh/known_hosts`.
 pub fn configure(timeout: Duration, known_hosts: Option<&Path>) {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
+    TIMEOUT.get_or_init(|| {
         known_hosts::choose(known_hosts);
         set_options(timeout).expect("the vendored libgit2 knows each of these options");
+        timeout
     });
+}
+
+/// Whether a server that was silent for this long has run into the timeout.
+pub(crate) fn is_timeout(silence: Duration) -> bool {
+    // libssh2 counts in whole milliseconds, and can give up just short of it.
+    TIMEOUT.get().is_some_and(|timeout| silence >= timeout.mul_f32(0.95))
 }
 
 fn set_options(timeout: Duration) -> Result<(), git2::Error> {

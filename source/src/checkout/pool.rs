@@ -109,6 +109,8 @@ impl Pool {
         }
         let name = self.next_name.fetch_add(1, Ordering::Relaxed);
         let root = self.directory.join(format!("{name:x}"));
+        // Checkouts are disposable, so someone short of space may have deleted them all.
+        fs::create_dir_all(&self.directory).map_err(Cause::at(&self.directory))?;
         Worktree::create(&root, tree, access).inspect_err(|_| self.discard(&root))
     }
 

@@ -70,7 +70,7 @@ impl Mirror {
 
     fn write<T>(&self, fetch: impl FnOnce(&Repository) -> Outcome<T>) -> Outcome<T> {
         let _alone = lock(&self.writer);
-        let git = Repository::open_bare(&self.path)?;
+        let git = Repository::open_bare(&self.path).map_err(|error| self.damaged(&error))?;
         let fetched = fetch(&git)?;
         match packs::merge_if_many(&git) {
             Ok(false) => {}

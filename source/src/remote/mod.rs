@@ -25,7 +25,7 @@ pub struct Remote {
 /// What proves who we are to a Git server. Anything given in the URL takes precedence.
 #[derive(Clone, Default)]
 pub struct Credentials {
-    /// The user to sign in as.
+    /// The user, for HTTP. The user for SSH is the one in the URL, or else `git`.
     pub username: Option<String>,
     /// A password or a token, for HTTP.
     pub password: Option<String>,

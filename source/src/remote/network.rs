@@ -5,12 +5,15 @@ use super::{
     address::{Address, Scheme, Server},
     known_hosts::{self, HostKey},
 };
-use crate::error::{Cause, Outcome};
+use crate::{
+    error::{Cause, Outcome},
+    options,
+};
 use git2::{
     AutotagOption, CertificateCheckStatus, Cred, CredentialType, ErrorClass, ErrorCode,
     FetchOptions, FetchPrune, Oid, ProxyOptions, RemoteCallbacks, RemoteRedirect, Repository,
 };
-use std::{cell::Cell, net::IpAddr};
+use std::{cell::Cell, net::IpAddr, time::Instant};
 
 /// Where libgit2 notes the head that the server announced.
 const INCOMING: &str = "refs/incoming";
@@ -26,8 +29,8 @@ pub(super) struct Client<'a> {
 }
 
 /// What the callbacks saw of one connection.
-#[derive(Default)]
-struct Handshake {
+struct Connection {
+    heard: Cell<Instant>,
     signed_in: Cell<bool>,
     host_key: Cell<Option<HostKey>>,
 }
@@ -72,36 +75,41 @@ impl Client<'_> {
         if self.server.scheme == Scheme::Ssh {
             known_hosts::install()?;
         }
-        let handshake = Handshake::default();
+        let connection = Connection {
+            heard: Instant::now().into(),
+            signed_in: false.into(),
+            host_key: None.into(),
+        };
         let mut proxy = ProxyOptions::new();
         if !is_loopback(&self.server.host) {
             proxy.auto();
         }
         let mut options = FetchOptions::new();
         options
-            .remote_callbacks(self.callbacks(&handshake))
+            .remote_callbacks(self.callbacks(&connection))
             .proxy_options(proxy)
             .download_tags(AutotagOption::None)
             .update_fetchhead(false)
             // Despite its name, this still follows redirects on the same host.
             .follow_redirects(RemoteRedirect::None);
         let mut remote = mirror.remote_anonymous(&self.server.to_string())?;
-        talk(&mut remote, &mut options).map_err(|error| self.explain(&error, &handshake))
+        talk(&mut remote, &mut options).map_err(|error| self.explain(&error, &connection))
     }
 
-    fn callbacks<'a>(&'a self, handshake: &'a Handshake) -> RemoteCallbacks<'a> {
+    fn callbacks<'a>(&'a self, connection: &'a Connection) -> RemoteCallbacks<'a> {
         let progress = || {
+            connection.heard.set(Instant::now());
             (self.heard)();
             true
         };
         let mut callbacks = RemoteCallbacks::new();
         callbacks
-            .credentials(|url, _, wanted| self.sign_in(url, wanted, handshake))
+            .credentials(|url, _, wanted| self.sign_in(url, wanted, connection))
             .transfer_progress(move |_| progress())
             .sideband_progress(move |_| progress())
             // Only looks, for the sake of the error message. The verdict stays with libgit2.
             .certificate_check(|certificate, _| {
-                handshake.host_key.set(certificate.as_hostkey().and_then(HostKey::of));
+                connection.host_key.set(certificate.as_hostkey().and_then(HostKey::of));
                 Ok(CertificateCheckStatus::CertificatePassthrough)
             });
         callbacks
@@ -111,16 +119,16 @@ impl Client<'_> {
         &self,
         url: &str,
         wanted: CredentialType,
-        handshake: &Handshake,
+        connection: &Connection,
     ) -> Result<Cred, git2::Error> {
         let Credentials { username, password, ssh_key } = &self.credentials;
         let refuse = |why| Err(git2::Error::new(ErrorCode::Auth, ErrorClass::Callback, why));
         if self.server.scheme == Scheme::Ssh {
-            let user = username.as_deref().unwrap_or(SSH_USER);
+            let user = self.server.user.as_deref().unwrap_or(SSH_USER);
             return match ssh_key {
                 _ if wanted.contains(CredentialType::USERNAME) => Cred::username(user),
                 // libgit2 asks again after each refusal, for ever.
-                Some(_) if handshake.signed_in.replace(true) => refuse(
+                Some(_) if connection.signed_in.replace(true) => refuse(
                     "the server refused the SSH key; check the user in the URL, and that the key \
                      is authorised there and has no passphrase",
                 ),
@@ -139,7 +147,7 @@ impl Client<'_> {
                 "authentication is required and there are no credentials for this host; set \
                  git.token, or git.username and git.password",
             )
-        } else if handshake.signed_in.replace(true) {
+        } else if connection.signed_in.replace(true) {
             refuse("authentication failed; check the user name and the password or token")
         } else {
             let user = username.as_deref().unwrap_or(TOKEN_USER);
@@ -147,27 +155,27 @@ impl Client<'_> {
         }
     }
 
-    fn explain(&self, error: &git2::Error, handshake: &Handshake) -> Cause {
+    fn explain(&self, error: &git2::Error, connection: &Connection) -> Cause {
         if error.class() == ErrorClass::Callback {
             return Cause::new(error.message());
         }
-        if let (ErrorCode::Certificate, Some(key)) = (error.code(), handshake.host_key.take()) {
+        if let (ErrorCode::Certificate, Some(key)) = (error.code(), connection.host_key.take()) {
             return known_hosts::explain_refusal(self.server, &key);
         }
         // A server can put anything in its answer, including what we sent it.
         let mut message = error.message().trim_end().to_owned();
-        let Credentials { username, password, .. } = &self.credentials;
-        let token_as_user = username.as_ref().filter(|_| self.server.scheme != Scheme::Ssh);
-        if let Some(secret) = password.as_ref().or(token_as_user).filter(|it| !it.is_empty()) {
+        let token_as_user = self.server.user.as_ref().filter(|_| self.server.scheme != Scheme::Ssh);
+        if let Some(secret) = self.credentials.password.as_ref().or(token_as_user)
+            && !secret.is_empty()
+        {
             message = message.replace(secret, "***");
         }
-        let timed_out = error.code() == ErrorCode::Timeout
-            || message.to_lowercase().contains("timed out")
-            || message.contains("Failed getting banner");
-        let next_step = match (error.code(), error.class()) {
+        // Each transport reports a timeout as something else, so the clock is the better witness.
+        let timed_out = options::is_timeout(connection.heard.get().elapsed());
+        let next_step = match error.class() {
             _ if timed_out => "the server did not answer in time; check it, or raise git.timeout",
-            (ErrorCode::Certificate, _) => "to trust a private authority, set SSL_CERT_FILE",
-            (_, ErrorClass::Ssh) => "check the URL, and that the SSH key has no passphrase",
+            ErrorClass::Ssl => "check its certificate; a private authority goes in SSL_CERT_FILE",
+            ErrorClass::Ssh => "check the URL, and that the SSH key has no passphrase",
             _ => "check the URL, the server, and our access to it",
         };
         Cause::new(format_args!("{message}; {next_step}"))

@@ -1,0 +1,26 @@
+//! Real Git and real servers on loopback, for tests.
+//!
+//! A rig panics when it cannot do what it is asked, and a server stops listening when dropped.
+//!
+//! ```
+//! use penstock_rigs::{Git, HttpServer};
+//!
+//! let root = tempfile::tempdir().unwrap();
+//! let site = Git::init(root.path().join("site"));
+//! let commit = site.write("index.html", "hello").commit("Say hello");
+//!
+//! let server = HttpServer::start(root.path(), None);
+//! assert!(site.run(&["ls-remote", &server.url("site")]).contains(&commit));
+//! ```
+
+mod git;
+mod http;
+mod listener;
+mod programs;
+mod ssh;
+
+pub use git::Git;
+pub use http::HttpServer;
+pub use listener::SilentServer;
+pub use programs::require;
+pub use ssh::{KeyPair, SshServer};
