@@ -1,1 +1,92 @@
-fn main(){}
+//! The `penstock` binary: the daemon, its command line, its keeper and its built-in plugins.
+
+mod builtins;
+mod client;
+mod commands;
+mod data_dir;
+mod logging;
+mod output;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::{app, demo, deployment, replay, run, status};
+use crate::data_dir::DataDir;
+use crate::output::Format;
+
+/// A GitOps delivery engine that survives any restart.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Options {
+    /// The daemon's data directory [default: penstock in the XDG state directory]
+    #[arg(long, global = true, env = "PENSTOCK_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<std::path::PathBuf>,
+    /// The URL of a daemon elsewhere; its token goes in PENSTOCK_TOKEN
+    #[arg(long, global = true, env = "PENSTOCK_ADDRESS", value_name = "URL")]
+    address: Option<String>,
+    /// Tables for people, JSON for scripts
+    #[arg(short, long, global = true, default_value = "table", value_name = "FORMAT")]
+    output: Format,
+}
+
+impl Options {
+    fn data_dir(&self) -> anyhow::Result<DataDir> {
+        DataDir::new(self.data_dir.as_deref())
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch real commits deploy, fail, roll back and survive a kill -9
+    Demo(demo::Arguments),
+    /// Run the daemon
+    Run(run::Arguments),
+    /// Show the daemon's repositories, plugins and actors
+    Status,
+    /// Look at applications, and sync them
+    #[command(subcommand)]
+    App(app::Command),
+    /// Follow deployments, and act on them
+    #[command(subcommand)]
+    Deployment(deployment::Command),
+    /// Read the event log, of a running daemon or a stopped one
+    #[command(subcommand)]
+    Replay(replay::Command),
+    /// Keeps one plugin for the daemon. The name is there for `ps`.
+    #[command(hide = true)]
+    Keeper { plugin: String },
+    /// Runs as a built-in plugin.
+    #[command(hide = true)]
+    Builtin {
+        name: String,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let succeeded = |()| ExitCode::SUCCESS;
+    let result = match command {
+        Command::Demo(arguments) => demo::run(arguments).map(succeeded),
+        Command::Run(arguments) => run::run(arguments, &options).map(succeeded),
+        Command::Status => status::run(&options).map(succeeded),
+        Command::App(command) => app::run(command, &options).map(succeeded),
+        Command::Deployment(command) => deployment::run(command, &options).map(succeeded),
+        Command::Replay(command) => replay::run(command, &options).map(succeeded),
+        Command::Keeper { .. } => Ok(penstock_actors::keeper::main()),
+        Command::Builtin { name, arguments } => builtins::run(&name, arguments),
+    };
+    result.unwrap_or_else(|error| output::fail(&error))
+}

@@ -1,1 +1,34 @@
+//! The actors: every effect that Penstock has happens here.
+//!
+//! An actor learns from the [`Journal`] what is due, does it in the background, and reports the
+//! result as a command. None keeps anything that a rebuilt one could not learn the same way, so
+//! there is no recovery code.
+//!
+//! ```no_run
+//! # async fn run(settings: penstock_actors::Settings) -> Result<(), Box<dyn std::error::Error>> {
+//! let store = penstock_store::Store::open(&settings.data_dir)?;
+//! let daemon = penstock_actors::Daemon::start(settings, store).await?;
+//! println!("{} applications", daemon.services().journal.state().applications.len());
+//! daemon.stop().await;
+//! # Ok(()) }
+//! ```
 
+mod board;
+mod checks;
+mod daemon;
+mod executor;
+mod git_watcher;
+mod journal;
+mod life;
+mod planner;
+mod plugins;
+mod repositories;
+mod services;
+mod supervisor;
+
+pub use board::{ActorStatus, Board, Check, CheckKind, RepositoryStatus};
+pub use checks::Resource;
+pub use daemon::{Daemon, Settings, StartError};
+pub use journal::{Journal, SubmitError, now};
+pub use plugins::{Builtin, PluginStatus, keeper};
+pub use services::Services;

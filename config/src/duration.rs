@@ -13,7 +13,7 @@ const NO_UNIT: &str = "has no unit; write it like 30s, 5m or 1h30m";
 const TOO_LONG: &str = "is longer than the limit of 10 years";
 
 /// The error completes a sentence that starts with the value.
-pub(crate) fn parse(text: &str) -> Result<Duration, &'static str> {
+pub fn parse(text: &str) -> Result<Duration, &'static str> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let nanos = match unsigned.parse::<u128>() {
         // PipeCD counts a bare number in nanoseconds, which nobody means by `timeout: 30`.

@@ -38,6 +38,7 @@ pub use application::{
     Application, CommitMatcher, InvalidApplication, OnCommit, OnInterrupt, SkipOn, Stage,
     is_application_file, parse_applications,
 };
+pub use duration::parse as parse_duration;
 pub use mask::{MaskedStream, Masker};
 pub use patterns::Patterns;
 pub use piped::{DeployTarget, Git, Piped, Plugin, PluginLocation, Repository};

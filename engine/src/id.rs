@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 use crate::Timestamp;
@@ -70,7 +70,7 @@ impl DeploymentId {
 }
 
 /// A stage's position in its deployment's plan. People and plugins see it as `stage-1` and so on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StageId(pub usize);
 
 impl fmt::Display for StageId {
@@ -87,6 +87,26 @@ impl FromStr for StageId {
             .and_then(|number| number.parse::<usize>().ok()?.checked_sub(1))
             .map(Self)
             .ok_or_else(|| format!("{text:?} is not a stage id"))
+    }
+}
+
+impl Serialize for StageId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for StageId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        } else {
+            usize::deserialize(deserializer).map(Self)
+        }
     }
 }
 

@@ -70,19 +70,14 @@ pub enum Operation {
 
 impl StagePlan {
     /// Puts stages, given plugin by plugin, in running order: the pipeline, then its rollback from
-    /// last to first. One plugin's rollback stages for the same index keep their order.
-    pub fn order(by_plugin: Vec<Vec<Self>>) -> Vec<Self> {
-        let mut forward = Vec::new();
-        let mut backward = Vec::new();
-        for (position, stages) in by_plugin.into_iter().enumerate() {
-            for stage in stages {
-                if stage.rollback { backward.push((position, stage)) } else { forward.push(stage) }
-            }
-        }
-        forward.sort_by_key(|stage| stage.index);
-        backward.sort_by_key(|(position, stage)| Reverse((stage.index, *position)));
-        forward.extend(backward.into_iter().map(|(_, stage)| stage));
-        forward
+    /// last to first. Each stage's companion `T` moves with it.
+    pub fn order<T>(by_plugin: Vec<Vec<(Self, T)>>) -> Vec<(Self, T)> {
+        let (mut backward, mut forward): (Vec<_>, Vec<_>) = (by_plugin.into_iter().enumerate())
+            .flat_map(|(position, stages)| stages.into_iter().map(move |stage| (position, stage)))
+            .partition(|(_, (stage, _))| stage.rollback);
+        forward.sort_by_key(|(_, (stage, _))| stage.index);
+        backward.sort_by_key(|(position, (stage, _))| Reverse((stage.index, *position)));
+        forward.into_iter().chain(backward).map(|(_, stage)| stage).collect()
     }
 
     /// Whether this rollback stage undoes that forward one. A plugin may answer for all its stages

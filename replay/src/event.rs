@@ -3,8 +3,8 @@
 use penstock_engine::Record;
 use serde_json::{Value, json};
 
-/// `{seq, time, kind, application, deployment, cause, data}`, where `data` holds the event's own
-/// fields. `application` and `deployment` are ids, or null.
+/// `{seq, time, kind, application, deployment, cause, summary, data}`, where `data` holds the
+/// event's own fields. `application` and `deployment` are ids, or null.
 pub fn event_json(record: &Record) -> Value {
     // serde gives `{"Kind": {fields}}`, or just `"Kind"` for an event with no fields.
     let (kind, data) = match json!(record.event) {
@@ -20,6 +20,7 @@ pub fn event_json(record: &Record) -> Value {
         "application": record.application,
         "deployment": record.event.deployment(),
         "cause": record.cause,
+        "summary": crate::describe(record),
         "data": data,
     })
 }

@@ -1,0 +1,96 @@
+//! Starting the actors, and stopping them in order.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use penstock_config::{Masker, Piped};
+use penstock_engine::{Command, Record, State};
+use penstock_store::Store;
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::executor::Sessions;
+use crate::life::sustain;
+use crate::plugins::{Plugins, Tools};
+use crate::repositories::Repositories;
+use crate::supervisor::Supervisor;
+use crate::{Board, Builtin, Journal, Services};
+
+pub struct Settings {
+    pub piped: Piped,
+    /// Knows the Piped file's secrets, and any that the daemon has besides.
+    pub masker: Masker,
+    /// Absolute.
+    pub data_dir: PathBuf,
+    pub tools_dir: PathBuf,
+    /// This binary, which also serves as the keeper and as each built-in plugin.
+    pub program: PathBuf,
+    pub builtins: &'static [Builtin],
+    /// Is shown each event once it is durable.
+    pub observe: fn(&State, &Record),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(pub(crate) String);
+
+pub struct Daemon {
+    services: Arc<Services>,
+    _supervisor: AbortOnDropHandle<()>,
+}
+
+impl Daemon {
+    /// Must be called inside an actix system.
+    pub async fn start(settings: Settings, store: Store) -> Result<Self, StartError> {
+        let Store { state, log, history, stage_logs, plugin_data, blobs, .. } = store;
+        let plugins = Plugins::new(&settings)?;
+        plugins.check_ports()?;
+        let Settings { piped, masker, data_dir, tools_dir, observe, .. } = settings;
+        let repositories = Repositories::open(&piped, &data_dir.join("git"))?;
+        let journal = Journal::start(state, log, observe)
+            .map_err(|error| StartError(format!("cannot start the journal: {error}")))?;
+
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        let configured = piped.repositories.iter().map(|repository| repository.id.clone());
+        let start = Command::StartDaemon { version, repositories: configured.collect() };
+        if journal.submit(start).await.is_err() {
+            return Err(StartError(journal.failed().await));
+        }
+
+        let board = Board::default();
+        piped.repositories.iter().for_each(|known| board.update_repository(&known.id, |_| {}));
+        let services = Arc::new(Services {
+            journal,
+            board,
+            history,
+            stage_logs,
+            blobs,
+            plugin_data,
+            masker,
+            piped,
+            repositories,
+            plugins,
+            tools: Tools::new(tools_dir),
+            sessions: Sessions::default(),
+            stopping: CancellationToken::new(),
+            faults: broadcast::Sender::new(16),
+        });
+        let shared = services.clone();
+        let build = move |_| Supervisor::new(shared.clone());
+        let supervisor = actix::spawn(sustain(services.clone(), "Supervisor", || true, build));
+        Ok(Self { services, _supervisor: AbortOnDropHandle::new(supervisor) })
+    }
+
+    pub fn services(&self) -> &Arc<Services> {
+        &self.services
+    }
+
+    /// Starts nothing new, stops the plugins, and records what became of the stages that they
+    /// were running. Whatever is unfinished carries on at the next start.
+    pub async fn stop(self) {
+        self.services.stopping.cancel();
+        self.services.plugins.stopped().await;
+        self.services.sessions.drained().await;
+    }
+}

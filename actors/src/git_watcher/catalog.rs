@@ -1,0 +1,205 @@
+//! A repository's application files, kept so that a commit costs what it changed: only changed
+//! files are read again, and a changed path finds its applications through its own directories.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use penstock_config::{Application, OnCommit, is_application_file, parse_applications};
+use penstock_engine::{Commit, Declaration, Entry, Policy, Scan, ScannedFile, State};
+use penstock_source::Error;
+
+use crate::Services;
+use crate::repositories::Repository;
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    /// The commit that the rest describes.
+    commit: Option<String>,
+    files: HashMap<String, Vec<Listed>>,
+    by_directory: HashMap<String, BTreeSet<String>>,
+    /// Files with `trigger.onCommit.paths`, which any change may concern.
+    far_reaching: BTreeSet<String>,
+    /// Files that may come right without changing: unreadable, or waiting for a name.
+    doubtful: BTreeSet<String>,
+}
+
+enum Listed {
+    Valid { name: String, policy: Policy, on_commit: OnCommit },
+    Invalid { name: Option<String>, problem: String },
+}
+
+impl Catalog {
+    pub(super) fn is_settled_at(&self, commit: &str) -> bool {
+        self.commit.as_deref() == Some(commit) && self.doubtful.is_empty()
+    }
+
+    /// Moves to `head`, and gives the news since the head that the log knows.
+    pub(super) fn advance(
+        &mut self,
+        services: &Services,
+        repository: &Repository,
+        head: Commit,
+    ) -> Result<Scan, Error> {
+        let state = services.journal.state();
+        let known = state.repositories.get(&repository.id);
+        let changed = match known.map(|known| &known.head.hash) {
+            Some(base) if *base == head.hash => Some(Vec::new()),
+            Some(base) if repository.git.contains(base) => {
+                Some(repository.git.changed(base, &head.hash)?)
+            }
+            _ => None,
+        };
+
+        let mut stale = std::mem::take(&mut self.doubtful);
+        match (&changed, &self.commit) {
+            (Some(changed), Some(_)) => {
+                stale.extend(changed.iter().filter(|path| is_application_file(path)).cloned());
+            }
+            _ => {
+                stale.extend(repository.git.find_files(&head.hash, is_application_file)?);
+                stale.extend(known.iter().flat_map(|known| known.files.keys().cloned()));
+            }
+        }
+        for path in &stale {
+            let entries = self.read(services, repository, &head.hash, path);
+            self.replace(path, entries);
+        }
+        self.commit = Some(head.hash.clone());
+
+        // With nothing to compare with, anything may have changed.
+        let mut nearby = changed.as_deref().map(|changed| self.nearby(changed));
+        let mut news = stale;
+        news.extend(nearby.iter().flat_map(|nearby| nearby.keys().cloned()));
+        let files = news.into_iter().map(|path| {
+            let nearby = nearby.as_mut().map(|nearby| nearby.remove(&path).unwrap_or_default());
+            let listed = self.files.get(&path).into_iter().flatten();
+            let entries = listed.map(|listed| listed.entry(services, &path, nearby.as_deref()));
+            ScannedFile { entries: entries.collect(), path }
+        });
+        Ok(Scan { repository: repository.id.clone(), commit: head, files: files.collect() })
+    }
+
+    /// The name that a file waits for may be given up in another repository, unseen from here.
+    pub(super) fn note_clashes(&mut self, state: &State, repository: &str, paths: Vec<String>) {
+        self.doubtful.extend(paths.into_iter().filter(|path| {
+            (state.declared_in(repository, path).iter().filter_map(|id| state.application(*id)))
+                .any(|application| matches!(application.declaration, Declaration::Clashing(_)))
+        }));
+    }
+
+    /// For each application file, the changed paths that may concern one of its applications.
+    fn nearby<'a>(&self, changed: &'a [String]) -> BTreeMap<String, Vec<&'a str>> {
+        let mut nearby: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for path in changed {
+            let above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([""]);
+            let owners = above.filter_map(|directory| self.by_directory.get(directory)).flatten();
+            let reaching = self.far_reaching.iter().filter(|file| {
+                !contains(directory_of(file), path)
+                    && self.files[*file].iter().any(|listed| listed.reaches(path))
+            });
+            for file in owners.chain(reaching) {
+                nearby.entry(file.clone()).or_default().push(path);
+            }
+        }
+        nearby
+    }
+
+    fn read(
+        &mut self,
+        services: &Services,
+        repository: &Repository,
+        commit: &str,
+        path: &str,
+    ) -> Vec<Listed> {
+        let parsed = match repository.git.read(commit, path) {
+            Ok(Some(bytes)) => parse_applications(path, &bytes),
+            Ok(None) => Vec::new(),
+            Err(error) => {
+                self.doubtful.insert(path.to_owned());
+                let problem = services.storable(&format!("{path}: {error}"));
+                return vec![Listed::Invalid { name: None, problem }];
+            }
+        };
+        let warnings = parsed.iter().flatten().flat_map(|application| &application.warnings);
+        let warnings: Vec<_> = warnings.map(|note| services.storable(&note.to_string())).collect();
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        services.board.set_warnings(&repository.id, path, warnings);
+        let listed = parsed.into_iter().map(|parsed| match parsed {
+            Ok(application) => Listed::valid(services, application),
+            Err(invalid) => Listed::Invalid {
+                name: invalid.name,
+                problem: services.storable(&invalid.problem.to_string()),
+            },
+        });
+        listed.collect()
+    }
+
+    fn replace(&mut self, path: &str, entries: Vec<Listed>) {
+        let directory = directory_of(path);
+        self.far_reaching.remove(path);
+        if entries.is_empty() {
+            self.files.remove(path);
+            let neighbours = self.by_directory.get_mut(directory);
+            if neighbours.is_some_and(|files| files.remove(path) && files.is_empty()) {
+                self.by_directory.remove(directory);
+            }
+            return;
+        }
+        let has_paths = |listed: &Listed| listed.on_commit().is_some_and(|on| !on.paths.is_empty());
+        if entries.iter().any(has_paths) {
+            self.far_reaching.insert(path.to_owned());
+        }
+        self.by_directory.entry(directory.to_owned()).or_default().insert(path.to_owned());
+        self.files.insert(path.to_owned(), entries);
+    }
+}
+
+impl Listed {
+    fn valid(services: &Services, application: Application) -> Self {
+        let labels = application.labels.into_iter();
+        let policy = Policy {
+            labels: labels.map(|(key, value)| (key, services.masker.mask(&value))).collect(),
+            on_commit: application.on_commit.enabled,
+            on_command: application.on_command,
+            on_out_of_sync: application.on_out_of_sync.map(Into::into),
+        };
+        Self::Valid { name: application.name, policy, on_commit: application.on_commit }
+    }
+
+    fn on_commit(&self) -> Option<&OnCommit> {
+        match self {
+            Self::Valid { on_commit, .. } => Some(on_commit),
+            Self::Invalid { .. } => None,
+        }
+    }
+
+    fn reaches(&self, path: &str) -> bool {
+        self.on_commit().is_some_and(|on_commit| on_commit.paths.matches(path))
+    }
+
+    /// `ignores` rules out single files, never a whole commit.
+    fn entry(&self, services: &Services, file: &str, nearby: Option<&[&str]>) -> Entry {
+        let (name, policy, on_commit) = match self {
+            Self::Valid { name, policy, on_commit } => (name.clone(), policy.clone(), on_commit),
+            Self::Invalid { name, problem } => {
+                return Entry::Invalid { name: name.clone(), problem: problem.clone() };
+            }
+        };
+        let touched_by = match nearby {
+            None => vec![file.to_owned()],
+            Some(nearby) => (nearby.iter())
+                .filter(|path| contains(directory_of(file), path) || self.reaches(path))
+                .filter(|path| !on_commit.ignores.matches(path))
+                .map(|path| services.masker.mask(path))
+                .collect(),
+        };
+        Entry::Valid { name, policy, touched_by }
+    }
+}
+
+fn directory_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(directory, _)| directory)
+}
+
+fn contains(directory: &str, path: &str) -> bool {
+    directory.is_empty() || path.strip_prefix(directory).is_some_and(|rest| rest.starts_with('/'))
+}

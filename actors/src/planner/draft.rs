@@ -1,0 +1,221 @@
+//! One try at a plan: gathers what the engine's strategy rules need, and the stages that follow.
+
+use std::time::Duration;
+
+use penstock_config::{Application, SkipOn};
+use penstock_engine::{
+    Choice, Circumstances, Deployment, Operation, Opinion, Plan, StageId, StagePlan, Strategy,
+    Targets, Version,
+};
+use penstock_protocol::deployment::{
+    DetermineStrategyRequest, DetermineVersionsRequest, PlanPluginInput,
+};
+use penstock_protocol::extensions::Interface;
+use penstock_protocol::model::SyncStrategy;
+use penstock_store::Scope;
+
+use super::cast::{Role, cast};
+use super::stages::{self, Built};
+use crate::Services;
+use crate::life::blocking;
+use crate::plugins::{CallError, optional, wire};
+
+/// A plugin may have to render manifests, or fetch a chart, to have an opinion.
+const CONSULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+/// From one plugin. They are stored with the plan, so they are bounded.
+const VERSIONS_MAX: usize = 100;
+
+pub(super) async fn plan(services: &Services, deployment: &Deployment) -> Result<Plan, CallError> {
+    let waiting = services.board.waiting(deployment.id);
+    waiting.on("its source to be read");
+    let application = read(services, deployment).await?;
+    let roles = cast(&services.plugins, &application, &waiting).await?;
+    let targets: Targets =
+        roles.iter().map(|role| (role.plugin.name().to_owned(), role.targets.clone())).collect();
+
+    waiting.on("its plugins to plan it");
+    let pipeline = stages::pipeline(services, &application, &roles).await?;
+    let quick_sync = stages::quick_sync(services, &application, &roles).await?;
+    let facts = circumstances(deployment, &application, &pipeline, &quick_sync);
+    let ruled = Choice::by_rule(&deployment.trigger, facts);
+    let mut advice = Advice { opinions: ruled.is_none().then(Vec::new), versions: Vec::new() };
+    for role in roles.iter().filter(|role| role.instance.may_serve(Interface::Deployment)) {
+        advice.consult(services, deployment, &targets, role).await?;
+    }
+    let Choice { strategy, summary } =
+        ruled.unwrap_or_else(|| Choice::by_opinion(&advice.opinions.unwrap_or_default()));
+
+    let built = if strategy == Strategy::Pipeline { pipeline } else { quick_sync };
+    if built.iter().all(|(stage, _)| stage.rollback) {
+        return Err(match strategy {
+            Strategy::Pipeline => "a pipeline was asked for, and it has none".to_owned().into(),
+            Strategy::QuickSync => "none of its plugins offers a quick sync".to_owned().into(),
+        });
+    }
+    let mut stages = store_metadata(services, deployment, built).await?;
+    if strategy == Strategy::Pipeline {
+        mark_skipped(services, deployment, &application, &mut stages).await;
+    }
+    Ok(Plan {
+        strategy,
+        summary: services.storable(&summary),
+        versions: advice.versions,
+        targets,
+        stages,
+        timeout: application.timeout.into(),
+        auto_rollback: application.auto_rollback,
+        rollback_timeout: application.rollback_timeout.into(),
+    })
+}
+
+/// The application at the deployment's commit, if its files are fit to check out.
+async fn read(
+    services: &Services,
+    deployment: &Deployment,
+) -> Result<std::sync::Arc<Application>, String> {
+    let revision = deployment.revision.clone();
+    let source = services.repositories.source(&deployment.name, &revision, None).await?;
+    let repository = services.repositories.get(&revision.location.repository)?;
+    let check = repository.call(move |repository| {
+        repository.git.check(&revision.commit.hash, revision.location.directory())
+    });
+    check.await.map_err(|error| error.to_string())?;
+    Ok(source.application)
+}
+
+fn circumstances(
+    deployment: &Deployment,
+    application: &Application,
+    pipeline: &[Built],
+    quick_sync: &[Built],
+) -> Circumstances {
+    let subject = &deployment.revision.commit.subject;
+    Circumstances {
+        has_pipeline: !pipeline.is_empty(),
+        pipeline_has_approval: (pipeline.iter())
+            .any(|(stage, _)| stage.operation == Some(Operation::Approve)),
+        quick_sync_offered: quick_sync.iter().any(|(stage, _)| !stage.rollback),
+        always_use_pipeline: application.always_use_pipeline,
+        subject_wants_pipeline: application.commit_matcher.wants_pipeline(subject),
+        subject_wants_quick_sync: application.commit_matcher.wants_quick_sync(subject),
+        first_deployment: deployment.running.is_none(),
+    }
+}
+
+/// What plugins say of the change.
+struct Advice {
+    /// `None` if a rule has settled the strategy.
+    opinions: Option<Vec<Opinion>>,
+    versions: Vec<Version>,
+}
+
+impl Advice {
+    async fn consult(
+        &mut self,
+        services: &Services,
+        deployment: &Deployment,
+        targets: &Targets,
+        role: &Role,
+    ) -> Result<(), CallError> {
+        let Role { plugin, instance, .. } = role;
+        let source = |at| services.repositories.source(&deployment.name, at, instance.access());
+        let target = source(&deployment.revision).await?;
+        let running = match &deployment.running {
+            Some(revision) => source(revision).await.ok(),
+            None => None,
+        };
+        let input = PlanPluginInput {
+            deployment: Some(wire::deployment(services, deployment, targets)),
+            running_deployment_source: running.as_ref().map(|source| source.message.clone()),
+            target_deployment_source: Some(target.message.clone()),
+        };
+        let mut client = instance.deployment();
+
+        let request = DetermineVersionsRequest { input: Some(input.clone()) };
+        let answer = instance.ask(CONSULT_TIMEOUT, client.determine_versions(request)).await;
+        let found = tolerate(role, answer)?.unwrap_or_default().versions;
+        self.versions.extend(found.iter().take(VERSIONS_MAX).map(|found| Version {
+            name: services.storable(&found.name),
+            version: services.storable(&found.version),
+            url: services.storable(&found.url),
+        }));
+
+        let Some(opinions) = &mut self.opinions else { return Ok(()) };
+        let request = DetermineStrategyRequest { input: Some(input) };
+        let answer = instance.ask(CONSULT_TIMEOUT, client.determine_strategy(request)).await;
+        let answer = tolerate(role, answer)?.filter(|answer| !answer.unsupported);
+        opinions.extend(answer.and_then(|answer| {
+            let strategy = match answer.sync_strategy() {
+                SyncStrategy::Auto => return None,
+                SyncStrategy::QuickSync => Strategy::QuickSync,
+                SyncStrategy::Pipeline => Strategy::Pipeline,
+            };
+            Some(Opinion { plugin: plugin.name().to_owned(), strategy, summary: answer.summary })
+        }));
+        Ok(())
+    }
+}
+
+/// PipeCD ignores errors here, so plugins written for it may give them freely. One that describes
+/// itself means them: this is where it checks the application's options.
+fn tolerate<T>(role: &Role, answer: Result<T, CallError>) -> Result<Option<T>, CallError> {
+    match optional(answer) {
+        Err(CallError::Failed(cause)) if !role.instance.is_described() => {
+            tracing::warn!(plugin = role.plugin.name(), "planning goes on without it: {cause}");
+            Ok(None)
+        }
+        answer => answer.map_err(|error| role.blame(error)),
+    }
+}
+
+/// Beside the log and before the plan, since it may hold secrets and the first stage may need it.
+async fn store_metadata(
+    services: &Services,
+    deployment: &Deployment,
+    built: Vec<Built>,
+) -> Result<Vec<StagePlan>, String> {
+    let mut stages = Vec::new();
+    for (position, (stage, metadata)) in built.into_iter().enumerate() {
+        stages.push(stage);
+        if !metadata.is_empty() {
+            let (data, at) = (services.plugin_data.clone(), deployment.last_event);
+            let scope = Scope::Stage(deployment.id, StageId(position));
+            let entries = metadata.into_iter().map(|(key, value)| (key, value.into())).collect();
+            let stored = blocking(move || data.put(&scope, entries, at)).await;
+            stored.map_err(|error| error.to_string())?;
+        }
+    }
+    Ok(stages)
+}
+
+async fn mark_skipped(
+    services: &Services,
+    deployment: &Deployment,
+    application: &Application,
+    stages: &mut [StagePlan],
+) {
+    let by_paths = application.stages.iter().any(|stage| !stage.skip_on.paths.is_empty());
+    let changed = if by_paths { changed_files(services, deployment).await } else { None };
+    let subject = &deployment.revision.commit.subject;
+    for stage in stages.iter_mut().filter(|stage| !stage.rollback) {
+        let SkipOn { commit_message_prefixes, paths, .. } =
+            &application.stages[stage.index].skip_on;
+        let prefix = commit_message_prefixes.iter().find(|prefix| subject.starts_with(*prefix));
+        let covered = |changed: &Vec<String>| changed.iter().all(|file| paths.matches(file));
+        if let Some(prefix) = prefix {
+            stage.skip = Some(format!("the commit message starts with {prefix:?} (skipOn)"));
+        } else if !paths.is_empty() && changed.as_ref().is_some_and(covered) {
+            stage.skip = Some("every changed file matches skipOn.paths".to_owned());
+        }
+    }
+}
+
+/// `None` when there is nothing to compare with, and then no stage is skipped for its paths.
+async fn changed_files(services: &Services, deployment: &Deployment) -> Option<Vec<String>> {
+    let from = deployment.running.as_ref()?.commit.hash.clone();
+    let to = deployment.revision.commit.hash.clone();
+    let repository = services.repositories.get(&deployment.revision.location.repository).ok()?;
+    let changed = repository.call(move |repository| repository.git.changed(&from, &to)).await;
+    changed.inspect_err(|error| tracing::warn!("skipOn.paths does not apply: {error}")).ok()
+}

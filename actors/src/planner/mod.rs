@@ -1,0 +1,98 @@
+//! Turns each triggered deployment into stages. Whatever goes wrong ends that deployment with the
+//! cause, so none stays pending.
+
+mod cast;
+mod draft;
+mod stages;
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use actix::prelude::*;
+use futures_util::FutureExt;
+use penstock_engine::{
+    Application, ApplicationId, Command, Deployment, DeploymentId, Plan, Work, due,
+};
+use tracing::Instrument;
+
+use crate::life::{Life, Task, panic_message};
+use crate::plugins::CallError;
+use crate::{Services, now};
+
+/// Planning changes nothing, so it starts again when a plugin is lost, up to this many times.
+const TRIES_MAX: usize = 10;
+
+pub(crate) struct Planner {
+    services: Arc<Services>,
+    life: Life,
+    planning: HashMap<ApplicationId, (DeploymentId, Task)>,
+}
+
+impl Planner {
+    pub(crate) fn new(services: Arc<Services>, life: Life) -> Self {
+        Self { services, life, planning: HashMap::new() }
+    }
+
+    fn begin(&self, application: &Application) -> Option<Task> {
+        let running = application.deployed.as_ref().map(|deployed| deployed.revision.clone());
+        let deployment = Deployment { running, ..application.active()?.clone() };
+        let span =
+            tracing::info_span!("deployment", id = %deployment.id, application = deployment.name);
+        let services = self.services.clone();
+        let planning = async move {
+            // A rebuilt Planner would only meet the same panic, and delay every other plan.
+            let plan = AssertUnwindSafe(plan(&services, &deployment)).catch_unwind().await;
+            let plan = plan
+                .unwrap_or_else(|panic| {
+                    Err(format!("planning panicked: {}", panic_message(&*panic)))
+                })
+                .map_err(|cause| services.storable(&cause));
+            if !services.is_stopping() {
+                let deployment = deployment.id;
+                services.journal.report(Command::FinishPlanning { deployment, plan }).await;
+            }
+        };
+        Some(self.life.spawn(planning.instrument(span)))
+    }
+}
+
+impl Actor for Planner {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.add_stream(self.services.journal.follow().into_stream());
+    }
+}
+
+impl StreamHandler<ApplicationId> for Planner {
+    fn handle(&mut self, id: ApplicationId, _: &mut Context<Self>) {
+        let application = self.services.journal.application(id);
+        let work = application.as_ref().map(|application| due(application, now()).work);
+        let (Some(application), Some(Work::Plan(deployment))) = (application, work) else {
+            self.planning.remove(&id);
+            return;
+        };
+        if self.planning.get(&id).is_none_or(|(planned, _)| *planned != deployment)
+            && let Some(task) = self.begin(&application)
+        {
+            self.planning.insert(id, (deployment, task));
+        }
+    }
+}
+
+async fn plan(services: &Services, deployment: &Deployment) -> Result<Plan, String> {
+    for _ in 0..TRIES_MAX {
+        match draft::plan(services, deployment).await {
+            Err(CallError::Lost) => tracing::debug!("a plugin was lost; planning again"),
+            result => return result.map_err(|error| error.to_string()),
+        }
+    }
+    Err(format!("a plugin's process was lost each of {TRIES_MAX} times; see the daemon's log"))
+}
+
+impl From<String> for CallError {
+    fn from(cause: String) -> Self {
+        Self::Failed(cause)
+    }
+}

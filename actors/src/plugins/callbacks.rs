@@ -1,0 +1,313 @@
+//! The host's side of the protocol. Each plugin has its own socket, so who is calling is known
+//! from the connection, never from the request, and a plugin reaches only what is its own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use penstock_engine::{ApplicationId, Deployment, StageId};
+use penstock_protocol::extensions::WatchStageCommandsRequest;
+use penstock_protocol::extensions::command_service_server::{CommandService, CommandServiceServer};
+use penstock_protocol::service::plugin_service_server::{PluginService, PluginServiceServer};
+use penstock_protocol::service::*;
+use penstock_protocol::{MESSAGE_BYTES_MAX, model};
+use penstock_store::Scope;
+use tokio::net::UnixListener;
+use tokio_stream::wrappers::{UnixListenerStream, WatchStream};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Request, Response, Status};
+
+use super::{Plugin, wire};
+use crate::Services;
+use crate::life::{Task, blocking};
+
+/// The one key of the shared metadata: the application's `notification` block.
+const NOTIFICATION_KEY: &str = "DeploymentNotification";
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[derive(Clone)]
+struct Callbacks {
+    services: Arc<Services>,
+    caller: String,
+    mark: String,
+}
+
+pub(super) fn serve(
+    services: &Arc<Services>,
+    plugin: &Plugin,
+    socket: &Path,
+    mark: &str,
+) -> std::io::Result<Task> {
+    let _ = std::fs::remove_file(socket);
+    let connections = UnixListenerStream::new(UnixListener::bind(socket)?);
+    let (caller, mark) = (plugin.name().to_owned(), mark.to_owned());
+    let callbacks = Callbacks { services: services.clone(), caller, mark };
+    let server = tonic::transport::Server::builder()
+        .add_service(CommandServiceServer::new(callbacks.clone()))
+        .add_service(
+            PluginServiceServer::new(callbacks).max_decoding_message_size(MESSAGE_BYTES_MAX),
+        );
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        if let Err(error) = server.serve_with_incoming(connections).await {
+            tracing::error!("cannot serve a plugin's callbacks: {error}");
+        }
+    })))
+}
+
+impl Callbacks {
+    fn deployment(&self, id: &str) -> Result<Deployment, Status> {
+        let state = self.services.journal.state();
+        let found = id.parse().ok().and_then(|id| state.unfinished(id));
+        let absent =
+            || Status::failed_precondition(format!("deployment {id:?} is not in progress"));
+        let (_, deployment) = found.ok_or_else(absent)?;
+        match &deployment.plan {
+            Some(plan) if !plan.targets.contains_key(&self.caller) => Err(self.denied(id)),
+            _ => Ok(deployment.clone()),
+        }
+    }
+
+    fn stage(&self, deployment: &str, stage: &str) -> Result<(Deployment, StageId), Status> {
+        let deployment = self.deployment(deployment)?;
+        let id = stage.parse().map_err(Status::invalid_argument)?;
+        match deployment.stage(id) {
+            Some((plan, _)) if plan.plugin == self.caller => Ok((deployment, id)),
+            _ => Err(self.denied(stage)),
+        }
+    }
+
+    fn stage_scope(&self, deployment: &str, stage: &str) -> Result<Scope, Status> {
+        self.stage(deployment, stage).map(|(deployment, stage)| Scope::Stage(deployment.id, stage))
+    }
+
+    fn plugin_scope(&self, deployment: &str, plugin: &str) -> Result<Scope, Status> {
+        Ok(Scope::Plugin(self.deployment(deployment)?.id, self.own(plugin)?))
+    }
+
+    fn application_scope(&self, application: &str, plugin: &str) -> Result<Scope, Status> {
+        let known = |id: &ApplicationId| self.services.journal.application(*id).is_some();
+        let absent =
+            || Status::invalid_argument(format!("there is no application {application:?}"));
+        let id = application.parse().ok().filter(known).ok_or_else(absent)?;
+        Ok(Scope::Application(id, self.own(plugin)?))
+    }
+
+    fn own(&self, plugin: &str) -> Result<String, Status> {
+        if plugin.is_empty() || plugin == self.caller {
+            return Ok(self.caller.clone());
+        }
+        Err(self.denied(&format!("the data of plugin {plugin}")))
+    }
+
+    fn denied(&self, what: &str) -> Status {
+        Status::permission_denied(format!("{what} does not belong to plugin {}", self.caller))
+    }
+
+    async fn get(&self, scope: Scope, key: String) -> Result<Option<Vec<u8>>, Status> {
+        let data = self.services.plugin_data.clone();
+        blocking(move || data.get(&scope, &key)).await.map_err(internal)
+    }
+
+    async fn get_text(&self, scope: Scope, key: String) -> Result<(String, bool), Status> {
+        let value = self.get(scope, key).await?;
+        let text = value.as_deref().map(String::from_utf8_lossy).unwrap_or_default();
+        Ok((text.into_owned(), value.is_some()))
+    }
+
+    async fn put<T: Default>(&self, scope: Scope, entries: Vec<(String, Vec<u8>)>) -> Reply<T> {
+        let (data, at) = (self.services.plugin_data.clone(), self.services.journal.state().seq);
+        blocking(move || data.put(&scope, entries, at)).await.map_err(internal)?;
+        Ok(Response::new(T::default()))
+    }
+
+    async fn put_texts<T: Default>(
+        &self,
+        scope: Scope,
+        texts: BTreeMap<String, String>,
+    ) -> Reply<T> {
+        self.put(scope, texts.into_iter().map(|(key, value)| (key, value.into())).collect()).await
+    }
+
+    /// Lines for an attempt that has been closed are dropped, not refused: the Go SDK would hold
+    /// back its next answer for a minute while it sent them again.
+    async fn log<T: Default>(
+        &self,
+        deployment: &str,
+        stage: &str,
+        blocks: Vec<model::LogBlock>,
+        last: bool,
+    ) -> Reply<T> {
+        let ids = deployment.parse().ok().zip(stage.parse().ok());
+        if let Some(session) = ids.and_then(|(id, stage)| self.services.sessions.get(id, stage)) {
+            if session.plugin != self.caller {
+                return Err(self.denied(stage));
+            }
+            blocking(move || session.log(blocks, last)).await.map_err(internal)?;
+        }
+        Ok(Response::new(T::default()))
+    }
+
+    fn commands(&self, deployment: &str, stage: &str) -> Result<Vec<model::Command>, Status> {
+        let (deployment, stage) = self.stage(deployment, stage)?;
+        Ok(wire::commands(&self.services.piped, &deployment, stage))
+    }
+}
+
+#[tonic::async_trait]
+impl PluginService for Callbacks {
+    async fn install_tool(
+        &self,
+        request: Request<InstallToolRequest>,
+    ) -> Reply<InstallToolResponse> {
+        let tool = request.get_ref();
+        let path = self.services.tools.install(tool, &self.mark).await.map_err(|error| {
+            let failure = format!("cannot install {} {}: {error}", tool.name, tool.version);
+            Status::unknown(self.services.storable(&failure))
+        })?;
+        Ok(Response::new(InstallToolResponse { installed_path: path.display().to_string() }))
+    }
+
+    async fn report_stage_logs(
+        &self,
+        request: Request<ReportStageLogsRequest>,
+    ) -> Reply<ReportStageLogsResponse> {
+        let r = request.into_inner();
+        self.log(&r.deployment_id, &r.stage_id, r.blocks, false).await
+    }
+
+    async fn report_stage_logs_from_last_checkpoint(
+        &self,
+        request: Request<ReportStageLogsFromLastCheckpointRequest>,
+    ) -> Reply<ReportStageLogsFromLastCheckpointResponse> {
+        let r = request.into_inner();
+        self.log(&r.deployment_id, &r.stage_id, r.blocks, r.completed).await
+    }
+
+    async fn get_stage_metadata(
+        &self,
+        request: Request<GetStageMetadataRequest>,
+    ) -> Reply<GetStageMetadataResponse> {
+        let r = request.into_inner();
+        let scope = self.stage_scope(&r.deployment_id, &r.stage_id)?;
+        let (value, found) = self.get_text(scope, r.key).await?;
+        Ok(Response::new(GetStageMetadataResponse { value, found }))
+    }
+
+    async fn put_stage_metadata(
+        &self,
+        request: Request<PutStageMetadataRequest>,
+    ) -> Reply<PutStageMetadataResponse> {
+        let r = request.into_inner();
+        let scope = self.stage_scope(&r.deployment_id, &r.stage_id)?;
+        self.put(scope, vec![(r.key, r.value.into())]).await
+    }
+
+    async fn put_stage_metadata_multi(
+        &self,
+        request: Request<PutStageMetadataMultiRequest>,
+    ) -> Reply<PutStageMetadataMultiResponse> {
+        let r = request.into_inner();
+        self.put_texts(self.stage_scope(&r.deployment_id, &r.stage_id)?, r.metadata).await
+    }
+
+    async fn get_deployment_plugin_metadata(
+        &self,
+        request: Request<GetDeploymentPluginMetadataRequest>,
+    ) -> Reply<GetDeploymentPluginMetadataResponse> {
+        let r = request.into_inner();
+        let scope = self.plugin_scope(&r.deployment_id, &r.plugin_name)?;
+        let (value, found) = self.get_text(scope, r.key).await?;
+        Ok(Response::new(GetDeploymentPluginMetadataResponse { value, found }))
+    }
+
+    async fn put_deployment_plugin_metadata(
+        &self,
+        request: Request<PutDeploymentPluginMetadataRequest>,
+    ) -> Reply<PutDeploymentPluginMetadataResponse> {
+        let r = request.into_inner();
+        let scope = self.plugin_scope(&r.deployment_id, &r.plugin_name)?;
+        self.put(scope, vec![(r.key, r.value.into())]).await
+    }
+
+    async fn put_deployment_plugin_metadata_multi(
+        &self,
+        request: Request<PutDeploymentPluginMetadataMultiRequest>,
+    ) -> Reply<PutDeploymentPluginMetadataMultiResponse> {
+        let r = request.into_inner();
+        self.put_texts(self.plugin_scope(&r.deployment_id, &r.plugin_name)?, r.metadata).await
+    }
+
+    async fn get_deployment_shared_metadata(
+        &self,
+        request: Request<GetDeploymentSharedMetadataRequest>,
+    ) -> Reply<GetDeploymentSharedMetadataResponse> {
+        let r = request.into_inner();
+        let Deployment { name, revision, .. } = self.deployment(&r.deployment_id)?;
+        let source = self.services.repositories.source(&name, &revision, None).await;
+        let notification = source.map_err(internal)?.application.notification.clone();
+        let value = notification.filter(|_| r.key == NOTIFICATION_KEY);
+        let (found, value) = (value.is_some(), value.unwrap_or_default());
+        Ok(Response::new(GetDeploymentSharedMetadataResponse { value, found }))
+    }
+
+    async fn list_stage_commands(
+        &self,
+        request: Request<ListStageCommandsRequest>,
+    ) -> Reply<ListStageCommandsResponse> {
+        let r = request.into_inner();
+        let commands = self.commands(&r.deployment_id, &r.stage_id)?;
+        Ok(Response::new(ListStageCommandsResponse { commands }))
+    }
+
+    async fn get_application_shared_object(
+        &self,
+        request: Request<GetApplicationSharedObjectRequest>,
+    ) -> Reply<GetApplicationSharedObjectResponse> {
+        let r = request.into_inner();
+        let scope = self.application_scope(&r.application_id, &r.plugin_name)?;
+        let absent = Status::not_found(format!("there is no shared object {:?}", r.key));
+        let object = self.get(scope, r.key).await?.ok_or(absent)?;
+        Ok(Response::new(GetApplicationSharedObjectResponse { object }))
+    }
+
+    async fn put_application_shared_object(
+        &self,
+        request: Request<PutApplicationSharedObjectRequest>,
+    ) -> Reply<PutApplicationSharedObjectResponse> {
+        let r = request.into_inner();
+        let scope = self.application_scope(&r.application_id, &r.plugin_name)?;
+        self.put(scope, vec![(r.key, r.object)]).await
+    }
+}
+
+#[tonic::async_trait]
+impl CommandService for Callbacks {
+    type WatchStageCommandsStream = BoxStream<'static, Result<model::Command, Status>>;
+
+    async fn watch_stage_commands(
+        &self,
+        request: Request<WatchStageCommandsRequest>,
+    ) -> Reply<Self::WatchStageCommandsStream> {
+        let r = request.into_inner();
+        let (deployment, stage) = self.stage(&r.deployment_id, &r.stage_id)?;
+        let services = self.services.clone();
+        let changes = WatchStream::new(services.journal.watch(deployment.application));
+        let news = changes.scan(0, move |sent, ()| {
+            let state = services.journal.state();
+            let commands = (state.unfinished(deployment.id).map(|(_, deployment)| deployment))
+                .filter(|deployment| deployment.current().is_some_and(|(id, ..)| id == stage))
+                .map(|deployment| wire::commands(&services.piped, deployment, stage));
+            std::future::ready(commands.map(|commands| {
+                let seen = std::mem::replace(sent, commands.len());
+                stream::iter(commands.into_iter().skip(seen).map(Ok))
+            }))
+        });
+        Ok(Response::new(news.flatten().boxed()))
+    }
+}
+
+fn internal(error: impl ToString) -> Status {
+    Status::internal(error.to_string())
+}

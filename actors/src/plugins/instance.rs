@@ -1,0 +1,172 @@
+//! One running process of a plugin, and the calls that can be made to it.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use penstock_protocol::MESSAGE_BYTES_MAX;
+use penstock_protocol::deployment::FetchDefinedStagesRequest;
+use penstock_protocol::deployment::deployment_service_client::DeploymentServiceClient;
+use penstock_protocol::extensions::describe_service_client::DescribeServiceClient;
+use penstock_protocol::extensions::drift_service_client::DriftServiceClient;
+use penstock_protocol::extensions::stop_service_client::StopServiceClient;
+use penstock_protocol::extensions::{DescribeRequest, DescribeResponse, Interface, SourceAccess};
+use penstock_protocol::livestate::livestate_service_client::LivestateServiceClient;
+use penstock_source::Access;
+use tokio_util::sync::CancellationToken;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Channel;
+use tonic::{Code, Request, Response, Status};
+
+/// For calls that need no work to answer. Generous, because a busy machine is not a hung plugin.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Connection = InterceptedService<Channel, Bearer>;
+
+pub(crate) struct Instance {
+    /// Which launch of its plugin this is.
+    pub(crate) launch: u64,
+    pub(super) keeper_pid: Option<u32>,
+    connection: Connection,
+    /// Absent for a plugin that knows only PipeCD's protocol.
+    description: Option<DescribeResponse>,
+    /// Set when it has died or is to be stopped.
+    pub(super) retiring: CancellationToken,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum CallError {
+    /// Says nothing about the work, which may be tried again on the next process.
+    #[error("the plugin's process was lost")]
+    Lost,
+    #[error("the plugin does not implement this")]
+    Unimplemented,
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone)]
+pub(crate) struct Bearer(pub(super) AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+impl Instance {
+    /// Asks a plugin that has begun to listen what it is, and which stages it has.
+    pub(super) async fn greet(
+        channel: Channel,
+        bearer: Bearer,
+        launch: u64,
+        keeper_pid: Option<u32>,
+    ) -> Result<(Self, Vec<String>), CallError> {
+        let connection = InterceptedService::new(channel, bearer);
+        let mut describe = DescribeServiceClient::new(connection.clone());
+        let retiring = CancellationToken::new();
+        let mut instance = Self { launch, keeper_pid, connection, description: None, retiring };
+        let description = instance.ask(PROBE_TIMEOUT, describe.describe(DescribeRequest {})).await;
+        instance.description = optional(description)?;
+        let stages = instance.stages().await?;
+        Ok((instance, stages))
+    }
+
+    /// Also serves to tell whether it still answers.
+    pub(crate) async fn stages(&self) -> Result<Vec<String>, CallError> {
+        let mut client = self.deployment();
+        let call = client.fetch_defined_stages(FetchDefinedStagesRequest {});
+        Ok(optional(self.ask(PROBE_TIMEOUT, call).await)?.unwrap_or_default().stages)
+    }
+
+    pub(crate) fn deployment(&self) -> DeploymentServiceClient<Connection> {
+        DeploymentServiceClient::new(self.connection.clone())
+            .max_decoding_message_size(MESSAGE_BYTES_MAX)
+    }
+
+    pub(crate) fn livestate(&self) -> LivestateServiceClient<Connection> {
+        LivestateServiceClient::new(self.connection.clone())
+            .max_decoding_message_size(MESSAGE_BYTES_MAX)
+    }
+
+    pub(crate) fn drift(&self) -> DriftServiceClient<Connection> {
+        DriftServiceClient::new(self.connection.clone())
+            .max_decoding_message_size(MESSAGE_BYTES_MAX)
+    }
+
+    pub(crate) fn stop(&self) -> StopServiceClient<Connection> {
+        StopServiceClient::new(self.connection.clone())
+    }
+
+    /// Awaits a call that has a time limit.
+    pub(crate) async fn ask<T>(
+        &self,
+        limit: Duration,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, CallError> {
+        let late = || CallError::Failed(format!("no answer within {limit:?}"));
+        self.answer(tokio::time::timeout(limit, call).await.map_err(|_| late())?)
+    }
+
+    /// A broken connection retires the process: it may be at work on something that nobody can
+    /// now hear the end of, and stopping it is the only way to know that it is not.
+    pub(crate) fn answer<T>(&self, reply: Result<Response<T>, Status>) -> Result<T, CallError> {
+        match reply {
+            Ok(response) => Ok(response.into_inner()),
+            Err(status) if status.source().is_some() || status.code() == Code::Unavailable => {
+                tracing::debug!("a call to a plugin was lost: {status}");
+                self.retire();
+                Err(CallError::Lost)
+            }
+            Err(_) if self.is_retiring() => Err(CallError::Lost),
+            Err(status) if status.code() == Code::Unimplemented => Err(CallError::Unimplemented),
+            Err(status) if status.message().is_empty() => {
+                Err(CallError::Failed(status.to_string()))
+            }
+            Err(status) => Err(CallError::Failed(status.message().to_owned())),
+        }
+    }
+
+    /// Has it stopped and replaced, which interrupts every stage that it is running.
+    pub(crate) fn retire(&self) {
+        self.retiring.cancel();
+    }
+
+    pub(crate) fn is_retiring(&self) -> bool {
+        self.retiring.is_cancelled()
+    }
+
+    pub(crate) fn is_described(&self) -> bool {
+        self.description.is_some()
+    }
+
+    /// One that does not describe itself has to be tried.
+    pub(crate) fn may_serve(&self, interface: Interface) -> bool {
+        match &self.description {
+            Some(description) => description.interfaces().any(|served| served == interface),
+            None => interface != Interface::Drift,
+        }
+    }
+
+    pub(crate) fn access(&self) -> Option<Access> {
+        match self.description.as_ref().map(DescribeResponse::source_access) {
+            Some(SourceAccess::None) => None,
+            Some(SourceAccess::Read) => Some(Access::Shared),
+            Some(SourceAccess::Write) | None => Some(Access::Private),
+        }
+    }
+
+    pub(super) fn version(&self) -> Option<String> {
+        self.description.as_ref().map(|description| description.version.clone())
+    }
+}
+
+/// For a call that a plugin need not implement.
+pub(crate) fn optional<T>(answer: Result<T, CallError>) -> Result<Option<T>, CallError> {
+    match answer {
+        Err(CallError::Unimplemented) => Ok(None),
+        other => other.map(Some),
+    }
+}

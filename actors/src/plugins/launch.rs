@@ -1,0 +1,205 @@
+//! PipeCD's launch contract, carried out through a keeper.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use penstock_config::{Masker, PluginLocation};
+use penstock_protocol::TOKEN_VARIABLE;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::transport::Endpoint;
+use uuid::Uuid;
+
+use super::instance::Bearer;
+use super::keeper::Orders;
+use super::{CallError, Instance, Plugin, callbacks, free_port};
+use crate::Services;
+use crate::life::Task;
+
+/// A line of a plugin's own output; a longer one is logged in pieces.
+const LINE_BYTES_MAX: u64 = 16 * 1024;
+
+/// What fits in a socket's address on every Unix.
+const SOCKET_PATH_MAX: usize = 100;
+
+/// A keeper, with its plugin and the socket that serves its callbacks.
+pub(super) struct Process {
+    keeper: Child,
+    /// Closing it, or dying, tells the keeper to stop the plugin.
+    lifeline: Option<ChildStdin>,
+    output: AbortOnDropHandle<Option<String>>,
+    launch: u64,
+    port: u16,
+    token: String,
+    _callbacks: Task,
+    _socket_directory: Option<TempDir>,
+}
+
+impl Process {
+    pub(super) async fn launch(
+        services: &Arc<Services>,
+        plugin: &Arc<Plugin>,
+        launch: u64,
+    ) -> Result<Self, String> {
+        let port = free_port(plugin.settings.port)?;
+        let (token, mark) = (Uuid::new_v4().simple().to_string(), Uuid::new_v4().to_string());
+        let no_socket = |error| format!("cannot make its callback socket: {error}");
+        let (socket, socket_directory) = socket_path(services, plugin).map_err(no_socket)?;
+        let callbacks = callbacks::serve(services, plugin, &socket, &mark).map_err(no_socket)?;
+        let orders = orders(services, plugin, port, &format!("unix://{}", socket.display()), mark);
+
+        let no_keeper = |error| format!("cannot start its keeper: {error}");
+        // In its own process group, so that Ctrl-C reaches the daemon alone.
+        let mut keeper = Command::new(&services.plugins.program)
+            .args(["keeper", plugin.name()])
+            .env(TOKEN_VARIABLE, &token)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(no_keeper)?;
+        let mut lifeline = keeper.stdin.take();
+        if let Some(lifeline) = &mut lifeline {
+            let line = format!("{}\n", json!(orders));
+            lifeline.write_all(line.as_bytes()).await.map_err(no_keeper)?;
+        }
+        let masker = services.masker.with(token.clone());
+        let output = relay(plugin.name().to_owned(), keeper.stdout.take(), masker);
+        Ok(Self {
+            keeper,
+            lifeline,
+            output: AbortOnDropHandle::new(tokio::spawn(output)),
+            launch,
+            port,
+            token,
+            _callbacks: callbacks,
+            _socket_directory: socket_directory,
+        })
+    }
+
+    /// Ends once the plugin listens, which is the only sign of readiness in the contract.
+    pub(super) fn greet(
+        &self,
+    ) -> impl Future<Output = Result<(Instance, Vec<String>), CallError>> + use<> {
+        let address = format!("http://{}:{}", Ipv4Addr::LOCALHOST, self.port);
+        let (launch, pid, bearer) =
+            (self.launch, self.keeper.id(), format!("Bearer {}", self.token));
+        async move {
+            let malformed = |_| CallError::Failed("its address is malformed".to_owned());
+            let endpoint = Endpoint::from_shared(address).map_err(malformed)?;
+            let bearer = Bearer(bearer.parse().expect("the token is hexadecimal"));
+            let mut pause = Duration::from_millis(1);
+            loop {
+                if let Ok(channel) = endpoint.connect().await {
+                    return Instance::greet(channel, bearer, launch, pid).await;
+                }
+                tokio::time::sleep(pause).await;
+                pause = pause.mul_f32(1.2).min(Duration::from_millis(100));
+            }
+        }
+    }
+
+    pub(super) async fn exited(&mut self) {
+        let _ = self.keeper.wait().await;
+    }
+
+    /// Has the keeper stop the plugin, if it still runs, and says how it ended.
+    pub(super) async fn stop(mut self) -> String {
+        drop(self.lifeline.take());
+        let mut verdict = String::new();
+        if let Some(mut stderr) = self.keeper.stderr.take() {
+            let _ = stderr.read_to_string(&mut verdict).await;
+        }
+        self.exited().await;
+        let verdict = Some(verdict.trim()).filter(|verdict| !verdict.is_empty());
+        let verdict = verdict.unwrap_or("its keeper was killed");
+        match self.output.await {
+            Ok(Some(line)) => format!("{verdict}, and last wrote: {line}"),
+            _ => verdict.to_owned(),
+        }
+    }
+}
+
+fn socket_path(
+    services: &Services,
+    plugin: &Plugin,
+) -> std::io::Result<(PathBuf, Option<TempDir>)> {
+    let usual = services.plugins.directory.join(format!("{}.sock", plugin.name()));
+    // The address is sent as a URL, in which other characters would mean something.
+    let plain = |path: &str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if usual.to_str().is_some_and(|path| path.len() <= SOCKET_PATH_MAX && plain(path)) {
+        return Ok((usual, None));
+    }
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let directory =
+        tempfile::Builder::new().prefix("penstock-").permissions(private).tempdir_in("/tmp")?;
+    Ok((directory.path().join("callbacks.sock"), Some(directory)))
+}
+
+fn orders(services: &Services, plugin: &Plugin, port: u16, host: &str, mark: String) -> Orders {
+    let settings = &plugin.settings;
+    let (program, mut arguments) = match (&settings.location, plugin.builtin) {
+        (PluginLocation::File(path), _) => (path.clone(), Vec::new()),
+        (_, builtin) => {
+            let name = builtin.map_or(plugin.name(), |builtin| builtin.name);
+            (services.plugins.program.clone(), vec!["builtin".to_owned(), name.to_owned()])
+        }
+    };
+    // The Go SDK wants a `url` that it can parse, though it does not use it, and a `config` key
+    // in each target, though it may be null.
+    let targets: Vec<Value> = (settings.deploy_targets.iter())
+        .map(
+            |target| json!({"name": target.name, "labels": target.labels, "config": target.config}),
+        )
+        .collect();
+    let url = format!("file://{}", program.display()).replace('%', "%25");
+    let mut config = json!({"name": settings.name, "url": url, "port": port});
+    if !settings.config.is_null() {
+        config["config"] = settings.config.clone();
+    }
+    if !targets.is_empty() {
+        config["deployTargets"] = targets.into();
+    }
+
+    let private = settings.config_via_stdin || plugin.builtin.is_some();
+    let (argument, input) = if private {
+        ("-".to_owned(), Some(config.to_string()))
+    } else {
+        (config.to_string(), None)
+    };
+    arguments.extend(["start", "--piped-plugin-service", host, "--config"].map(str::to_owned));
+    arguments.push(argument);
+    Orders {
+        program,
+        arguments,
+        input,
+        lock: plugin.lock.clone(),
+        mark,
+        grace: settings.stop_grace,
+    }
+}
+
+/// Copies a plugin's output into the daemon's log, and gives its last line.
+async fn relay(plugin: String, output: Option<ChildStdout>, masker: Masker) -> Option<String> {
+    let (mut output, mut masked) = (BufReader::new(output?), masker.stream());
+    let (mut line, mut last) = (Vec::new(), None);
+    let mut log = |lines: Vec<(String, ())>| {
+        for (text, ()) in lines.iter().filter(|(text, ())| !text.trim().is_empty()) {
+            tracing::info!(parent: None, plugin, "{}", text.trim_end());
+            last = Some(text.trim_end().to_owned());
+        }
+    };
+    while let Ok(1..) = (&mut output).take(LINE_BYTES_MAX).read_until(b'\n', &mut line).await {
+        log(masked.push(String::from_utf8_lossy(&line).into_owned(), ()));
+        line.clear();
+    }
+    log(masked.finish());
+    last
+}

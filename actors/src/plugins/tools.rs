@@ -1,0 +1,117 @@
+//! Installing the programs that plugins ask for, once each.
+
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use penstock_protocol::service::InstallToolRequest;
+use tokio::process::Command;
+
+use super::keeper::MARK_VARIABLE;
+
+/// Long enough for a large download on a slow line.
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) struct Tools {
+    directory: PathBuf,
+    /// Requests for one tool take turns, so all but the first find it there.
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+impl Tools {
+    pub(crate) fn new(directory: PathBuf) -> Self {
+        Self { directory, turns: Mutex::default() }
+    }
+
+    /// The script bears `mark`, so that the plugin's keeper ends it if the daemon is killed.
+    pub(super) async fn install(
+        &self,
+        tool: &InstallToolRequest,
+        mark: &str,
+    ) -> Result<PathBuf, Error> {
+        let file = format!("{}-{}", tool.name, tool.version);
+        if tool.name.is_empty() || tool.version.is_empty() || file.contains('/') {
+            return Err("a tool needs a name and a version, and neither may hold a slash".into());
+        }
+        let path = self.directory.join(&file);
+        let turn = self.turns.lock().entry(file).or_default().clone();
+        let _turn = turn.lock().await;
+        if tokio::fs::try_exists(&path).await? {
+            return Ok(path);
+        }
+
+        // Beside its destination, so that it arrives whole by a rename.
+        tokio::fs::create_dir_all(&self.directory).await?;
+        let work = tempfile::Builder::new().prefix(".installing-").tempdir_in(&self.directory)?;
+        let (scratch, result) = (work.path().join("tmp"), work.path().join("tool"));
+        tokio::fs::create_dir(&scratch).await?;
+        run(&script(tool, &scratch, &result)?, &work.path().join("output"), mark).await?;
+        let made = tokio::fs::File::open(&result).await;
+        let made = made.map_err(|error| format!("its script did not write OutPath: {error}"))?;
+        made.set_permissions(PermissionsExt::from_mode(0o755)).await?;
+        made.sync_all().await?;
+        tokio::fs::rename(&result, &path).await?;
+        Ok(path)
+    }
+}
+
+fn script(tool: &InstallToolRequest, scratch: &Path, result: &Path) -> Result<String, Error> {
+    let os = match std::env::consts::OS {
+        "macos" => "darwin",
+        other => other,
+    };
+    let arch = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    let values = gotmpl::tmap! {
+        "Name" => tool.name.as_str(),
+        "Version" => tool.version.as_str(),
+        "OutPath" => result.display().to_string(),
+        "TmpDir" => scratch.display().to_string(),
+        "Os" => os,
+        "Arch" => arch,
+    };
+    let template = gotmpl::Template::new("install").missing_key(gotmpl::MissingKey::Error);
+    (template.parse(&tool.install_script))
+        .and_then(|template| template.execute_to_string(&values))
+        .map_err(|error| format!("its script is not a valid template: {error}").into())
+}
+
+async fn run(script: &str, output: &Path, mark: &str) -> Result<(), Error> {
+    let sink = std::fs::File::create(output)?;
+    let mut shell = Command::new("/bin/sh")
+        .args(["-c", script])
+        .env(MARK_VARIABLE, mark)
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(sink.try_clone()?)
+        .stderr(sink)
+        .spawn()?;
+    let _group = shell.id().map(|leader| KillOnDrop(Pid::from_raw(leader.cast_signed())));
+    let status = (tokio::time::timeout(INSTALL_TIMEOUT, shell.wait()).await)
+        .map_err(|_| format!("its script did not end within {INSTALL_TIMEOUT:?}"))??;
+    if status.success() {
+        return Ok(());
+    }
+    let output = tokio::fs::read(output).await?;
+    Err(format!("its script failed ({status}): {}", String::from_utf8_lossy(&output)).into())
+}
+
+/// Ends a script's process group when the caller gives up.
+struct KillOnDrop(Pid);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = killpg(self.0, Signal::SIGKILL);
+    }
+}

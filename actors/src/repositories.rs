@@ -1,0 +1,174 @@
+//! The configured repositories, as the actors use them: off their thread, and a few calls at a
+//! time each, so that a stuck one holds up only its own applications.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use penstock_config::{Application, Piped, parse_applications};
+use penstock_engine::Revision;
+use penstock_protocol::common::DeploymentSource;
+use penstock_source::{Access, Checkout, Credentials, Remote};
+use tokio::sync::{Semaphore, watch};
+
+use crate::StartError;
+use crate::life::blocking;
+
+/// Reads and checkouts under way in one repository. More would only contend for the disk.
+const CALLS_MAX: usize = 8;
+
+/// Parsed application files kept per repository; at the limit all are dropped.
+const PARSED_FILES_MAX: usize = 1024;
+
+pub(crate) struct Repositories(BTreeMap<String, Arc<Repository>>);
+
+pub(crate) struct Repository {
+    pub(crate) id: String,
+    pub(crate) remote: String,
+    pub(crate) branch: String,
+    pub(crate) git: penstock_source::Repository,
+    /// How many fetches have been asked for out of turn, and how many of those were served.
+    pub(crate) asked: watch::Sender<u64>,
+    pub(crate) served: watch::Sender<u64>,
+    calls: Arc<Semaphore>,
+    parsed: Mutex<HashMap<(String, String), Arc<[Arc<Application>]>>>,
+}
+
+/// An application at one commit, as a plugin is given it. Its files last until it is dropped.
+pub(crate) struct Source {
+    pub(crate) application: Arc<Application>,
+    pub(crate) message: DeploymentSource,
+    _files: Option<Checkout>,
+}
+
+impl Repositories {
+    pub(crate) fn open(piped: &Piped, directory: &Path) -> Result<Self, StartError> {
+        let git = &piped.git;
+        penstock_source::configure(git.timeout, git.known_hosts_file.as_deref());
+        let credentials = Credentials {
+            username: git.username.clone(),
+            password: git.password.clone(),
+            ssh_key: git.ssh_key.clone(),
+        };
+        let open = |settings: &penstock_config::Repository| {
+            let penstock_config::Repository { id, remote, branch, .. } = settings.clone();
+            let credentials = credentials.clone();
+            let origin = Remote { url: remote.clone(), branch: branch.clone(), credentials };
+            let git = penstock_source::Repository::open(&directory.join(&id), origin)
+                .map_err(|error| StartError(format!("repository {id}: {error}")))?;
+            let repository = Repository {
+                id: id.clone(),
+                remote,
+                branch,
+                git,
+                asked: watch::Sender::new(0),
+                served: watch::Sender::new(0),
+                calls: Arc::new(Semaphore::new(CALLS_MAX)),
+                parsed: Mutex::default(),
+            };
+            Ok((id, Arc::new(repository)))
+        };
+        piped.repositories.iter().map(open).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Repository>> {
+        self.0.values()
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Result<&Arc<Repository>, String> {
+        self.0.get(id).ok_or_else(|| format!("repository {id} is no longer in the Piped file"))
+    }
+
+    /// With no `access`, only the application's file is read.
+    pub(crate) async fn source(
+        &self,
+        name: &str,
+        revision: &Revision,
+        access: Option<Access>,
+    ) -> Result<Source, String> {
+        let (name, owned) = (name.to_owned(), revision.clone());
+        let repository = self.get(&revision.location.repository)?;
+        let source = repository.call(move |repository| repository.source(&name, &owned, access));
+        source.await.map_err(|cause| {
+            format!("cannot prepare the source at {}: {cause}", revision.commit.short())
+        })
+    }
+}
+
+impl Repository {
+    pub(crate) async fn call<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        // The permit goes with the work, which carries on if the caller gives up.
+        let (repository, permit) = (self.clone(), self.calls.clone().acquire_owned().await);
+        blocking(move || {
+            let _permit = permit;
+            work(&repository)
+        })
+        .await
+    }
+
+    pub(crate) async fn refresh(&self) {
+        let mut ticket = 0;
+        self.asked.send_modify(|asked| {
+            *asked += 1;
+            ticket = *asked;
+        });
+        let _ = self.served.subscribe().wait_for(|served| *served >= ticket).await;
+    }
+
+    fn source(
+        &self,
+        name: &str,
+        revision: &Revision,
+        access: Option<Access>,
+    ) -> Result<Source, Box<dyn std::error::Error + Send + Sync>> {
+        let Revision { location, commit, .. } = revision;
+        let application = (self.applications(&commit.hash, &location.file)?.iter())
+            .find(|application| application.name == name)
+            .ok_or_else(|| format!("{} has no valid application {name}", location.file))?
+            .clone();
+        let files = access
+            .map(|access| self.git.checkout(&commit.hash, location.directory(), access))
+            .transpose()?;
+        let inside = |path: &str| match (&files, path) {
+            (None, _) => String::new(),
+            (Some(files), "") => files.root().display().to_string(),
+            (Some(files), _) => files.root().join(path).display().to_string(),
+        };
+        let message = DeploymentSource {
+            application_directory: inside(location.directory()),
+            commit_hash: commit.hash.clone(),
+            application_config: application.json.clone(),
+            application_config_filename: location.file_name().to_owned(),
+            shared_config_directory: inside(".pipe"),
+        };
+        Ok(Source { application, message, _files: files })
+    }
+
+    fn applications(
+        &self,
+        commit: &str,
+        file: &str,
+    ) -> Result<Arc<[Arc<Application>]>, penstock_source::Error> {
+        let key = (commit.to_owned(), file.to_owned());
+        if let Some(known) = self.parsed.lock().get(&key) {
+            return Ok(known.clone());
+        }
+        // The mirror is a cache, and may have been deleted since this commit was recorded.
+        if !self.git.contains(commit) {
+            self.git.fetch()?;
+        }
+        let bytes = self.git.read(commit, file)?.unwrap_or_default();
+        let found: Arc<[_]> =
+            parse_applications(file, &bytes).into_iter().flatten().map(Arc::new).collect();
+        let mut parsed = self.parsed.lock();
+        if parsed.len() >= PARSED_FILES_MAX {
+            parsed.clear();
+        }
+        parsed.insert(key, found.clone());
+        Ok(found)
+    }
+}

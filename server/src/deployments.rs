@@ -1,0 +1,224 @@
+//! `/api/v1/deployments`
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use penstock_actors::Services;
+use penstock_engine::{
+    ApplicationId, Command, Deployment, DeploymentId, Operation, Phase, Progress, Rollback, Trigger,
+};
+use serde::Deserialize;
+
+use crate::auth::User;
+use crate::error::{ApiError, Body, Params, Reply};
+use crate::{Shared, applications, read, views};
+
+/// The longest that one request waits for an end. Proxies cut off much longer ones.
+const WAIT_MAX: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+pub(crate) struct ListParams {
+    application: Option<String>,
+    limit: Option<usize>,
+}
+
+pub(crate) async fn list(
+    State(services): Shared,
+    Params(ListParams { application: name, limit }): Params<ListParams>,
+) -> Reply<Vec<views::Deployment>> {
+    let id = name.as_deref().map(ApplicationId::from_name);
+    let limit = limit.unwrap_or(usize::MAX);
+    let found = read(&services, move |services| services.history.deployments(id, limit)).await?;
+    match name {
+        Some(name) if found.is_empty() && services.journal.state().named(&name).is_none() => {
+            Err(applications::unknown(&name))
+        }
+        _ => Ok(Json(found.iter().map(|deployment| view(&services, deployment)).collect())),
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct GetParams {
+    /// Seconds to wait for it to end, before answering as it is.
+    #[serde(default)]
+    wait: f64,
+}
+
+pub(crate) async fn get(
+    State(services): Shared,
+    Path(id): Path<String>,
+    Params(GetParams { wait }): Params<GetParams>,
+) -> Reply<views::Deployment> {
+    let mut deployment = find(&services, &id).await?;
+    let wait = Duration::try_from_secs_f64(wait).map_err(ApiError::bad_request)?.min(WAIT_MAX);
+    if !wait.is_zero() && !deployment.status().is_final() {
+        let mut changes = services.journal.watch(deployment.application);
+        let ended =
+            changes.wait_for(|()| services.journal.state().unfinished(deployment.id).is_none());
+        let _ = tokio::time::timeout(wait, async { ended.await.map(drop) }).await;
+        deployment = find(&services, &id).await?;
+    }
+    Ok(Json(view(&services, &deployment)))
+}
+
+#[derive(Deserialize)]
+pub(crate) struct LogParams {
+    #[serde(default)]
+    cursor: u64,
+}
+
+pub(crate) async fn logs(
+    State(services): Shared,
+    Path(id): Path<String>,
+    Params(LogParams { cursor: from }): Params<LogParams>,
+) -> Reply<views::LogPage> {
+    // Its state first: every line is written before its end is, so none can then be missed.
+    let deployment = find(&services, &id).await?;
+    let id = deployment.id;
+    let (lines, cursor) =
+        read(&services, move |services| services.stage_logs.read(id, from)).await?;
+    let complete = deployment.status().is_final() && cursor == from;
+    Ok(Json(views::LogPage { lines, cursor, complete }))
+}
+
+pub(crate) async fn approve(
+    State(services): Shared,
+    Extension(User(by)): Extension<User>,
+    Path(id): Path<String>,
+    Body(views::StageRequest { stage }): Body<views::StageRequest>,
+) -> Reply<views::Deployment> {
+    let deployment = unfinished(&services, &id).await?;
+    command(&services, Command::Approve { deployment, stage, by }, Some(deployment)).await
+}
+
+pub(crate) async fn skip(
+    State(services): Shared,
+    Extension(User(by)): Extension<User>,
+    Path(id): Path<String>,
+    Body(views::StageRequest { stage }): Body<views::StageRequest>,
+) -> Reply<views::Deployment> {
+    let deployment = unfinished(&services, &id).await?;
+    command(&services, Command::Skip { deployment, stage, by }, Some(deployment)).await
+}
+
+pub(crate) async fn cancel(
+    State(services): Shared,
+    Extension(User(by)): Extension<User>,
+    Path(id): Path<String>,
+    Body(views::CancelRequest { no_rollback }): Body<views::CancelRequest>,
+) -> Reply<views::Deployment> {
+    let deployment = unfinished(&services, &id).await?;
+    let cancel = Command::Cancel { deployment, roll_back: !no_rollback, by };
+    command(&services, cancel, Some(deployment)).await
+}
+
+pub(crate) async fn retry(
+    State(services): Shared,
+    Extension(User(by)): Extension<User>,
+    Path(id): Path<String>,
+) -> Reply<views::Deployment> {
+    let deployment = find(&services, &id).await?.id;
+    command(&services, Command::Retry { deployment, by }, Some(deployment)).await
+}
+
+/// Answers, once the command is durable, with the deployment that it began or else was about.
+pub(crate) async fn command(
+    services: &Arc<Services>,
+    command: Command,
+    about: Option<DeploymentId>,
+) -> Reply<views::Deployment> {
+    let records = services.journal.submit(command).await?;
+    let id = records.first().and_then(|record| record.event.deployment()).or(about);
+    let id = id.ok_or_else(|| ApiError::internal("the command led to no deployment"))?;
+    Ok(Json(view(services, &find(services, &id.to_string()).await?)))
+}
+
+async fn find(services: &Arc<Services>, text: &str) -> Result<Deployment, ApiError> {
+    let unknown = || ApiError::not_found(format!("there is no deployment {text}"));
+    let id = text.parse().map_err(|_| unknown())?;
+    if let Some((_, deployment)) = services.journal.state().unfinished(id) {
+        return Ok(deployment.clone());
+    }
+    read(services, move |services| services.history.deployment(id)).await?.ok_or_else(unknown)
+}
+
+async fn unfinished(services: &Arc<Services>, text: &str) -> Result<DeploymentId, ApiError> {
+    let deployment = find(services, text).await?;
+    match deployment.status() {
+        status if status.is_final() => {
+            let ended = format!("deployment {text} has already ended, as {status}");
+            Err(ApiError::new(StatusCode::CONFLICT, ended))
+        }
+        _ => Ok(deployment.id),
+    }
+}
+
+fn view(services: &Services, deployment: &Deployment) -> views::Deployment {
+    let Deployment { id, revision, plan, trigger, phase, .. } = deployment;
+    let stages = deployment.forward().chain(deployment.backward());
+    let stages = stages.map(|(id, plan, stage)| views::Stage {
+        id,
+        name: plan.name.clone(),
+        description: plan.description.clone(),
+        plugin: plan.plugin.clone(),
+        status: stage.status(),
+        reason: deployment.stage_reason(id),
+        attempt: stage.attempt,
+        rollback: plan.rollback,
+        held: stage.progress == Progress::Held,
+        approved_by: (stage.signals.iter())
+            .filter(|signal| signal.operation == Operation::Approve)
+            .map(|signal| signal.by.clone())
+            .collect(),
+        started_at: stage.started_at,
+        completed_at: stage.ended_at,
+    });
+    let rollback = match phase {
+        Phase::RollingBack(_) => Some("RUNNING"),
+        Phase::Ended(_, Rollback::Succeeded) => Some("SUCCESS"),
+        Phase::Ended(_, Rollback::Failed(_)) => Some("FAILURE"),
+        Phase::Ended(_, Rollback::NotRun) => Some("NOT_RUN"),
+        Phase::Ended(_, Rollback::NotNeeded) | Phase::Pending | Phase::Forward => None,
+    };
+    let triggered_as = match trigger {
+        Trigger::Commit => "COMMIT",
+        Trigger::Command { .. } => "COMMAND",
+        Trigger::Retry { .. } => "RETRY",
+        Trigger::Repair { .. } => "OUT_OF_SYNC",
+    };
+    views::Deployment {
+        id: *id,
+        application: deployment.name.clone(),
+        commit: revision.commit.hash.clone(),
+        commit_subject: revision.commit.subject.clone(),
+        commit_author: revision.commit.author.clone(),
+        running_commit: deployment.running.as_ref().map(|running| running.commit.hash.clone()),
+        status: deployment.status(),
+        reason: reason(services, deployment),
+        trigger: triggered_as.to_owned(),
+        triggered_by: trigger.commander().map(str::to_owned),
+        strategy: plan.as_ref().map(|plan| plan.strategy),
+        summary: plan.as_ref().map(|plan| plan.summary.clone()).unwrap_or_default(),
+        rollback: rollback.map(str::to_owned),
+        stages: stages.collect(),
+        created_at: deployment.created_at,
+        completed_at: deployment.status().is_final().then_some(deployment.updated_at),
+    }
+}
+
+/// The engine's reason, with what only its queue or this process can add.
+fn reason(services: &Services, deployment: &Deployment) -> String {
+    if deployment.status().is_final() {
+        return deployment.reason();
+    }
+    let state = services.journal.state();
+    let active = state.unfinished(deployment.id).and_then(|(application, _)| application.active());
+    match (active.filter(|active| active.id != deployment.id), services.board.wait(deployment.id)) {
+        (Some(ahead), _) => format!("queued behind deployment {}", ahead.id),
+        (None, Some(cause)) => format!("{}: waiting for {cause}", deployment.reason()),
+        (None, None) => deployment.reason(),
+    }
+}

@@ -1,0 +1,67 @@
+//! How the daemon itself is. The probes need no token, so they name what is wrong and leave the
+//! details to `/api/v1/status`.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use penstock_actors::Services;
+use serde_json::{Value, json};
+
+use crate::Shared;
+
+/// Fails for what a restart might cure.
+pub(crate) async fn healthz(State(services): Shared) -> (StatusCode, String) {
+    answer(faults(&services), &services)
+}
+
+/// Also fails while some deployment could not run. An unreachable repository is named but does
+/// not fail it: approvals, rollbacks and the other repositories all still work.
+pub(crate) async fn readyz(State(services): Shared) -> (StatusCode, String) {
+    let mut problems = faults(&services);
+    if services.is_stopping() {
+        problems.push("the daemon is stopping".to_owned());
+    }
+    let absent = services.plugin_statuses().into_iter().filter(|plugin| !plugin.available);
+    problems.extend(absent.map(|plugin| format!("plugin {} is {}", plugin.name, plugin.state)));
+    answer(problems, &services)
+}
+
+fn faults(services: &Services) -> Vec<String> {
+    let looping = services.board.actors().into_iter().filter(|actor| actor.is_looping());
+    let mut faults: Vec<_> = looping.map(|actor| format!("{} keeps dying", actor.name)).collect();
+    if !services.journal.is_running() {
+        faults.push("the log cannot be written".to_owned());
+    }
+    faults
+}
+
+fn answer(problems: Vec<String>, services: &Services) -> (StatusCode, String) {
+    let (status, mut lines) = match problems.is_empty() {
+        true => (StatusCode::OK, vec!["ok".to_owned()]),
+        false => (StatusCode::SERVICE_UNAVAILABLE, problems),
+    };
+    let unreachable =
+        services.board.repositories().into_iter().filter(|(_, last)| last.error.is_some());
+    lines.extend(unreachable.map(|(id, _)| format!("warning: repository {id} cannot be read")));
+    (status, lines.join("\n") + "\n")
+}
+
+pub(crate) async fn status(State(services): Shared) -> Json<Value> {
+    let state = services.journal.state();
+    let repositories = services.board.repositories().into_iter().map(|(id, last)| {
+        let head = state.repositories.get(&id).map(|known| &known.head.hash);
+        json!({"id": id, "head": head, "fetchedAt": last.fetched_at, "error": last.error})
+    });
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "seq": state.seq,
+        "repositories": repositories.collect::<Vec<_>>(),
+        "plugins": services.plugin_statuses(),
+        "actors": services.board.actors(),
+    }))
+}
+
+pub(crate) async fn inject_panic(State(services): Shared, Path(actor): Path<String>) -> StatusCode {
+    services.inject_panic(&actor);
+    StatusCode::ACCEPTED
+}

@@ -1,0 +1,91 @@
+//! Green means current. The log has what each plugin last found; the board has when. A finding
+//! that this process has not confirmed, or not lately, is UNKNOWN.
+
+use std::collections::BTreeMap;
+
+use penstock_actors::{Board, Check, CheckKind};
+use penstock_engine::{Application, Condition, Observed, Timestamp, Verdict, why};
+
+pub(crate) struct Standing<T> {
+    pub(crate) status: T,
+    pub(crate) reason: String,
+    /// The oldest of the checks that it rests on.
+    pub(crate) checked_at: Option<Timestamp>,
+}
+
+impl<T> Standing<T> {
+    fn unchecked(status: T, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), checked_at: None }
+    }
+}
+
+pub(crate) fn sync(board: &Board, application: &Application, now: Timestamp) -> Standing<Verdict> {
+    if let Some(problem) = application.problem() {
+        return Standing::unchecked(Verdict::InvalidConfig, problem);
+    }
+    if let Some(deployment) = application.active() {
+        return Standing::unchecked(Verdict::Deploying, deployment.reason());
+    }
+    if !application.is_at_rest() {
+        return Standing::unchecked(Verdict::Unknown, why(application, now));
+    }
+    let found = statuses(&application.drift, |drift| drift.verdict);
+    let mut standing = merge(board, application, CheckKind::Drift, found, Verdict::Unknown, now);
+    if application.repair_abandoned && standing.status == Verdict::OutOfSync {
+        standing.reason += "; repair gave up because the drift keeps returning";
+    }
+    standing
+}
+
+pub(crate) fn health(
+    board: &Board,
+    application: &Application,
+    now: Timestamp,
+) -> Standing<Condition> {
+    let found = statuses(&application.health, |health| health.condition);
+    merge(board, application, CheckKind::Health, found, Condition::Unknown, now)
+}
+
+fn statuses<F, T>(
+    findings: &BTreeMap<String, Observed<F>>,
+    status: impl Fn(&F) -> T,
+) -> impl Fn(&str) -> Option<T> {
+    move |plugin| findings.get(plugin).map(|observed| status(&observed.finding))
+}
+
+/// The worst of what the application's plugins say.
+fn merge<T: Copy + Ord>(
+    board: &Board,
+    application: &Application,
+    kind: CheckKind,
+    found: impl Fn(&str) -> Option<T>,
+    unknown: T,
+    now: Timestamp,
+) -> Standing<T> {
+    let Some(deployed) = &application.deployed else {
+        return Standing::unchecked(unknown, "nothing is deployed");
+    };
+    let of_plugin = |plugin: &String| {
+        Some(match (board.check(application.id, application.epoch, kind, plugin), found(plugin)) {
+            (Some(Check::NotOffered), _) => return None,
+            (Some(Check::Made { at, current_until, summary }), Some(status)) => {
+                let late = || format!("plugin {plugin} last answered {} ago", now.since(at));
+                let (status, reason) =
+                    if now <= current_until { (status, summary) } else { (unknown, late()) };
+                Standing { status, reason, checked_at: Some(at) }
+            }
+            _ => Standing::unchecked(unknown, format!("plugin {plugin} has not checked yet")),
+        })
+    };
+    let each: Vec<_> = deployed.plan.targets.keys().filter_map(of_plugin).collect();
+    let Some(status) = each.iter().map(|standing| standing.status).max() else {
+        return Standing::unchecked(unknown, "none of its plugins reports on what is live");
+    };
+    let reasons: Vec<_> = each
+        .iter()
+        .map(|standing| standing.reason.as_str())
+        .filter(|text| !text.is_empty())
+        .collect();
+    let checked_at = each.iter().map(|standing| standing.checked_at).min().flatten();
+    Standing { status, reason: reasons.join("; "), checked_at }
+}

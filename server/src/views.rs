@@ -1,0 +1,136 @@
+//! The API's JSON. Scripts rely on it: fields may be added, and none may change.
+
+use std::collections::BTreeMap;
+
+pub use penstock_actors::Resource;
+use penstock_engine::{
+    ApplicationId, Condition, DeploymentId, StageId, StageStatus, Status, Strategy, Targets,
+    Timestamp, Verdict,
+};
+pub use penstock_store::LogLine;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub id: ApplicationId,
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub repository: String,
+    pub file: String,
+    pub deployed_commit: Option<String>,
+    pub behind: bool,
+    pub sync_status: Verdict,
+    /// Why it has that sync status; empty when it is SYNCED.
+    pub reason: String,
+    pub sync_checked_at: Option<Timestamp>,
+    pub health: Condition,
+    pub health_reason: String,
+    pub health_checked_at: Option<Timestamp>,
+    pub active_deployment: Option<DeploymentId>,
+    pub last_deployment: Option<DeploymentId>,
+    /// Why its repository cannot be fetched. While it cannot, `behind` may be out of date.
+    pub repository_error: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationDetail {
+    #[serde(flatten)]
+    pub application: Application,
+    pub deploy_targets: Targets,
+    pub resources: Vec<Resource>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Why {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Diff {
+    pub name: String,
+    pub deployed_commit: Option<String>,
+    pub sync_status: Verdict,
+    pub reason: String,
+    /// The plugins' accounts of the drift; empty unless it is OUT_OF_SYNC.
+    pub diff: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deployment {
+    pub id: DeploymentId,
+    pub application: String,
+    pub commit: String,
+    pub commit_subject: String,
+    pub commit_author: String,
+    /// What a rollback returns to.
+    pub running_commit: Option<String>,
+    pub status: Status,
+    pub reason: String,
+    /// COMMIT, COMMAND, RETRY or OUT_OF_SYNC.
+    pub trigger: String,
+    pub triggered_by: Option<String>,
+    pub strategy: Option<Strategy>,
+    /// Why that strategy.
+    pub summary: String,
+    /// RUNNING, SUCCESS, FAILURE, or NOT_RUN where one was called for; else null.
+    pub rollback: Option<String>,
+    /// Rollback stages are listed once they are to run.
+    pub stages: Vec<Stage>,
+    pub created_at: Timestamp,
+    pub completed_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub id: StageId,
+    pub name: String,
+    pub description: String,
+    pub plugin: String,
+    pub status: StageStatus,
+    pub reason: String,
+    pub attempt: u32,
+    pub rollback: bool,
+    pub held: bool,
+    pub approved_by: Vec<String>,
+    pub started_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogPage {
+    pub lines: Vec<LogLine>,
+    pub cursor: u64,
+    /// The deployment has ended, and there is nothing after this page.
+    pub complete: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SyncRequest {
+    pub strategy: Option<Strategy>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StageRequest {
+    /// The stage that is meant. Left out, it is the current one.
+    pub stage: Option<StageId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct CancelRequest {
+    pub no_rollback: bool,
+}

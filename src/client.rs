@@ -1,0 +1,142 @@
+//! The CLI's way to the daemon's API.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use penstock_server::views::Failure;
+use reqwest::blocking::RequestBuilder;
+use reqwest::{Method, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Options;
+use crate::data_dir::DataDir;
+
+/// Longer than any wait that the daemon makes before it answers.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How long a command that follows something waits for a daemon that went away to come back.
+const RESTART_WAIT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Client {
+    http: reqwest::blocking::Client,
+    daemon: Daemon,
+    token: String,
+}
+
+enum Daemon {
+    /// Looked up for each request, since a restart may change its port.
+    Local(DataDir),
+    Remote(String),
+}
+
+/// The daemon did not answer, as opposed to answering no.
+#[derive(Debug)]
+struct Unreachable;
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("cannot reach the daemon")
+    }
+}
+
+impl Client {
+    pub(crate) fn new(options: &Options) -> Result<Self> {
+        let given = std::env::var("PENSTOCK_TOKEN").ok().filter(|token| !token.is_empty());
+        match &options.address {
+            None => Self::local(options.data_dir()?, given),
+            Some(address) => {
+                let scheme = if address.contains("://") { "" } else { "http://" };
+                let token =
+                    given.context("--address needs the daemon's token in PENSTOCK_TOKEN")?;
+                Self::build(Daemon::Remote(format!("{scheme}{address}")), token)
+            }
+        }
+    }
+
+    /// With no token, the admin's is read from the directory.
+    pub(crate) fn local(data_dir: DataDir, token: Option<String>) -> Result<Self> {
+        data_dir.address()?;
+        let token = match token {
+            Some(token) => token,
+            None => data_dir.admin_token()?.context("the data directory has no admin-token")?,
+        };
+        Self::build(Daemon::Local(data_dir), token)
+    }
+
+    fn build(daemon: Daemon, token: String) -> Result<Self> {
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is quick to build"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut http = reqwest::blocking::Client::builder().timeout(REQUEST_TIMEOUT);
+        if !matches!(&daemon, Daemon::Remote(address) if address.starts_with("https:")) {
+            // No certificates to load, and no proxy to see the token in the clear.
+            http = http.tls_certs_only([]).no_proxy();
+        }
+        Ok(Self { http: http.build()?, daemon, token })
+    }
+
+    /// `path` is the segments after `/api/v1`. Each is escaped, so a name stays a name.
+    pub(crate) fn get<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        send(self.request(Method::GET, path)?.query(query))
+    }
+
+    pub(crate) fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        send(self.request(Method::POST, path)?.json(body))
+    }
+
+    /// Like `get`, but waits out a restart of the daemon.
+    pub(crate) fn get_patiently<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        let mut lost = None;
+        loop {
+            match self.get(path, query) {
+                Err(error)
+                    if error.is::<Unreachable>()
+                        && lost.get_or_insert_with(Instant::now).elapsed() < RESTART_WAIT =>
+                {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        let address = match &self.daemon {
+            Daemon::Local(data_dir) => data_dir.address().context(Unreachable)?,
+            Daemon::Remote(address) => address.clone(),
+        };
+        let malformed = || format!("{address} is not an http or https URL");
+        let mut url = Url::parse(&address).with_context(malformed)?;
+        let segments = url.path_segments_mut().ok();
+        segments.with_context(malformed)?.pop_if_empty().extend(["api", "v1"]).extend(path);
+        Ok(self.http.request(method, url).bearer_auth(&self.token))
+    }
+}
+
+fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    let response = request.send().context(Unreachable)?;
+    let (status, body) = (response.status(), response.bytes().context(Unreachable)?);
+    if status.is_success() {
+        return serde_json::from_slice(&body)
+            .context("the daemon's answer is not what was expected");
+    }
+    Err(match serde_json::from_slice::<Failure>(&body) {
+        Ok(failure) => anyhow!(failure.error),
+        Err(_) => anyhow!("the daemon answered {status}"),
+    })
+}

@@ -1,0 +1,148 @@
+//! `penstock app`
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use penstock_engine::{Strategy, Verdict};
+use penstock_server::views::{Application, ApplicationDetail, Deployment, Diff, SyncRequest, Why};
+
+use crate::Options;
+use crate::client::Client;
+use crate::output::{Format, Table, ago, line, plain, short, word};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List the applications found in Git
+    List,
+    /// Show one application and its live resources
+    Get { name: String },
+    /// Say what an application is doing or waiting for
+    Why { name: String },
+    /// Fetch, and deploy the head of the branch; prints the deployment's id
+    Sync {
+        name: String,
+        /// Overrule the planner's choice
+        #[arg(long)]
+        strategy: Option<Wanted>,
+    },
+    /// Show how what is live differs from the deployed commit
+    Diff { name: String },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Wanted {
+    #[value(alias = "quick")]
+    QuickSync,
+    Pipeline,
+}
+
+pub(crate) fn run(command: Command, options: &Options) -> Result<()> {
+    let (client, format) = (Client::new(options)?, options.output);
+    match command {
+        Command::List => {
+            let list: Vec<Application> = client.get(&["applications"], &())?;
+            format.show(&list, |list, table| rows(list, table))?;
+            warn_of_repositories(&client)
+        }
+        Command::Get { name } => format.show(&client.get(&["applications", &name], &())?, details),
+        Command::Why { name } => {
+            let why: Why = client.get(&["applications", &name, "why"], &())?;
+            format.show(&why, |why, table| table.row(&[&why.reason]))
+        }
+        Command::Sync { name, strategy } => {
+            let strategy = strategy.map(|wanted| match wanted {
+                Wanted::QuickSync => Strategy::QuickSync,
+                Wanted::Pipeline => Strategy::Pipeline,
+            });
+            let started: Deployment =
+                client.post(&["applications", &name, "sync"], &SyncRequest { strategy })?;
+            warn_of_repositories(&client)?;
+            eprintln!("deploying {} at {}", plain(&name), short(Some(&started.commit)));
+            format.show(&started, |started, table| table.row(&[&started.id]))
+        }
+        Command::Diff { name } => diff(&client.get(&["applications", &name, "diff"], &())?, format),
+    }
+}
+
+/// A repository that was never read has no application to show its error on.
+fn warn_of_repositories(client: &Client) -> Result<()> {
+    let status: serde_json::Value = client.get(&["status"], &())?;
+    for repository in status["repositories"].as_array().into_iter().flatten() {
+        if let (Some(id), Some(error)) = (repository["id"].as_str(), repository["error"].as_str()) {
+            eprintln!("warning: repository {id}: {}", plain(error));
+        }
+    }
+    Ok(())
+}
+
+fn rows(list: &[Application], table: &mut Table) {
+    table.row(&[&"NAME", &"SYNC", &"HEALTH", &"COMMIT", &"CHECKED", &"REASON"]);
+    for application in list {
+        let Application { name, sync_status, health, reason, .. } = application;
+        let checked = ago(application.sync_checked_at);
+        table.row(&[
+            name,
+            &word(sync_status),
+            &word(health),
+            &commit(application),
+            &checked,
+            reason,
+        ]);
+    }
+}
+
+fn commit(application: &Application) -> String {
+    let behind = if application.behind { " (behind)" } else { "" };
+    format!("{}{behind}", short(application.deployed_commit.as_deref()))
+}
+
+fn details(detail: &ApplicationDetail, table: &mut Table) {
+    let ApplicationDetail { application: app, deploy_targets, resources } = detail;
+    let standing = |status: String, at, reason: &str| {
+        let checked = Option::map(at, |at| format!(", checked {}", ago(Some(at))));
+        let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+        format!("{status}{}{reason}", checked.unwrap_or_default())
+    };
+    let targets = deploy_targets.iter().filter(|(_, names)| !names.is_empty());
+    table.field("Name", &app.name);
+    table.field("File", format_args!("{} in {}", app.file, app.repository));
+    table.field("Labels", pairs(&app.labels));
+    table.field(
+        "Targets",
+        pairs(&targets.map(|(to, names)| (to.clone(), names.join(","))).collect()),
+    );
+    table.field("Deployed", commit(app));
+    table.field("Sync", standing(word(app.sync_status), app.sync_checked_at, &app.reason));
+    table.field("Health", standing(word(app.health), app.health_checked_at, &app.health_reason));
+    app.active_deployment.into_iter().for_each(|id| table.field("Deploying", id));
+    app.last_deployment.into_iter().for_each(|id| table.field("Last deployment", id));
+    app.repository_error.iter().for_each(|error| table.field("Repository", error));
+    app.warnings.iter().for_each(|warning| table.field("Warning", warning));
+    if !resources.is_empty() {
+        table.gap();
+        table.row(&[&"TARGET", &"TYPE", &"RESOURCE", &"HEALTH", &"DETAIL"]);
+    }
+    for found in resources {
+        let (health, detail) = (word(found.health), &found.health_description);
+        table.row(&[&found.deploy_target, &found.resource_type, &found.name, &health, detail]);
+    }
+}
+
+fn pairs(map: &BTreeMap<String, String>) -> String {
+    map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+/// No output must mean no drift, so a status that is not known is a failure.
+fn diff(diff: &Diff, format: Format) -> Result<()> {
+    let name = plain(&diff.name);
+    match diff.sync_status {
+        _ if format == Format::Json => format.show(diff, |_, _| {}),
+        Verdict::Synced => {
+            eprintln!("{name} matches {}", short(diff.deployed_commit.as_deref()));
+            Ok(())
+        }
+        Verdict::OutOfSync if diff.diff.is_empty() => line(plain(&diff.reason)),
+        Verdict::OutOfSync => line(plain(diff.diff.trim_end())),
+        status => bail!("cannot compare {name}, which is {}: {}", word(status), diff.reason),
+    }
+}

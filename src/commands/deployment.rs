@@ -1,0 +1,215 @@
+//! `penstock deployment`
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use penstock_engine::{StageId, Status, Timestamp};
+use penstock_server::views::{CancelRequest, Deployment, LogLine, LogPage, StageRequest};
+
+use crate::Options;
+use crate::client::Client;
+use crate::output::{Format, Table, ago, line, plain, short, word};
+
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List deployments, newest first
+    List {
+        /// Only this application's
+        #[arg(long, value_name = "NAME")]
+        app: Option<String>,
+        /// At most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show one deployment and its stages
+    Get { id: String },
+    /// Print what its stages wrote
+    Logs {
+        id: String,
+        /// Keep printing until the deployment ends. With -o json, one object a line
+        #[arg(short, long)]
+        follow: bool,
+        /// Only this stage's, by its id
+        #[arg(long)]
+        stage: Option<StageId>,
+    },
+    /// Wait for it to end; exits with 0 only if it succeeded
+    Wait {
+        id: String,
+        /// Give up after this long, such as 90s or 5m
+        #[arg(long, value_parser = duration)]
+        timeout: Option<Duration>,
+    },
+    /// Approve the stage that is waiting for it
+    Approve(OfStage),
+    /// Skip a stage that allows it, or one on hold
+    Skip(OfStage),
+    /// Stop it, and roll back what it did
+    Cancel {
+        id: String,
+        /// Leave things as they are
+        #[arg(long)]
+        no_rollback: bool,
+    },
+    /// Run a stage on hold again, or deploy a failed deployment's commit again
+    Retry { id: String },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct OfStage {
+    id: String,
+    /// Refuse unless this is the current stage
+    #[arg(long)]
+    stage: Option<StageId>,
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    text.parse().map(Duration::from_secs).or_else(|_| penstock_config::parse_duration(text))
+}
+
+pub(crate) fn run(command: Command, options: &Options) -> Result<()> {
+    let (client, format) = (Client::new(options)?, options.output);
+    let signal = |action, OfStage { id, stage }| {
+        client.post(&["deployments", &id, action], &StageRequest { stage })
+    };
+    let deployment = match command {
+        Command::List { app, limit } => {
+            let query = [("application", app), ("limit", limit.map(|limit| limit.to_string()))];
+            let list: Vec<Deployment> = client.get(&["deployments"], &query)?;
+            return format.show(&list, |list, table| rows(list, table));
+        }
+        Command::Logs { id, follow, stage } => return logs(&client, &id, stage, follow, format),
+        Command::Wait { id, timeout } => return wait(&client, &id, timeout, format),
+        Command::Get { id } => client.get(&["deployments", &id], &())?,
+        Command::Approve(of_stage) => signal("approve", of_stage)?,
+        Command::Skip(of_stage) => signal("skip", of_stage)?,
+        Command::Cancel { id, no_rollback } => {
+            client.post(&["deployments", &id, "cancel"], &CancelRequest { no_rollback })?
+        }
+        Command::Retry { id } => client.post(&["deployments", &id, "retry"], &())?,
+    };
+    format.show(&deployment, details)
+}
+
+fn wait(client: &Client, id: &str, timeout: Option<Duration>, format: Format) -> Result<()> {
+    let started = Instant::now();
+    let mut deployment: Deployment = client.get(&["deployments", id], &())?;
+    while !deployment.status.is_final() {
+        let left =
+            timeout.map_or(Duration::from_secs(30), |all| all.saturating_sub(started.elapsed()));
+        if left.is_zero() {
+            break;
+        }
+        deployment = client.get_patiently(&["deployments", id], &[("wait", left.as_secs_f64())])?;
+    }
+    format.show(&deployment, details)?;
+    match deployment.status {
+        Status::Success => Ok(()),
+        status if status.is_final() => {
+            bail!("the deployment ended as {status}: {}", deployment.reason)
+        }
+        status => bail!("timed out with the deployment still {status}: {}", deployment.reason),
+    }
+}
+
+fn logs(
+    client: &Client,
+    id: &str,
+    only: Option<StageId>,
+    follow: bool,
+    format: Format,
+) -> Result<()> {
+    let path = ["deployments", id, "logs"];
+    let mut page: LogPage = client.get(&path, &())?;
+    let (mut cursor, mut all, mut heading) = (0, Vec::new(), None);
+    loop {
+        for entry in page.lines.into_iter().filter(|entry| only.is_none_or(|id| id == entry.stage))
+        {
+            match format {
+                Format::Json if follow => line(serde_json::to_string(&entry)?)?,
+                Format::Json => all.push(entry),
+                Format::Table => print(client, id, &entry, &mut heading)?,
+            }
+        }
+        if page.cursor == cursor {
+            if page.complete || !follow {
+                break;
+            }
+            std::thread::sleep(FOLLOW_INTERVAL);
+        }
+        cursor = page.cursor;
+        page = client.get_patiently(&path, &[("cursor", cursor)])?;
+    }
+    if format == Format::Json && !follow { format.show(&all, |_, _| {}) } else { Ok(()) }
+}
+
+/// Each attempt's lines come under a heading; `last` is the one that has been printed.
+fn print(
+    client: &Client,
+    id: &str,
+    entry: &LogLine,
+    last: &mut Option<(StageId, u32)>,
+) -> Result<()> {
+    let LogLine { stage, attempt, text, .. } = entry;
+    if last.replace((*stage, *attempt)) != Some((*stage, *attempt)) {
+        let deployment: Deployment = client.get_patiently(&["deployments", id], &())?;
+        let name = deployment.stages.iter().find(|known| known.id == *stage);
+        let name = name.map_or(String::new(), |known| plain(&known.name));
+        line(format_args!("== {name} ({stage}, attempt {attempt})"))?;
+    }
+    line(plain(text))
+}
+
+fn rows(list: &[Deployment], table: &mut Table) {
+    table.row(&[&"ID", &"APPLICATION", &"COMMIT", &"STATUS", &"CREATED", &"REASON"]);
+    for Deployment { id, application, commit, status, created_at, reason, .. } in list {
+        let reason = if *status == Status::Success { "" } else { reason };
+        table.row(&[
+            id,
+            application,
+            &short(Some(commit)),
+            status,
+            &ago(Some(*created_at)),
+            &reason,
+        ]);
+    }
+}
+
+fn details(deployment: &Deployment, table: &mut Table) {
+    let Deployment { commit, commit_subject, commit_author, trigger, triggered_by, .. } =
+        deployment;
+    let by = triggered_by.as_ref().map_or(String::new(), |by| format!(" by {by}"));
+    table.field("Deployment", deployment.id);
+    table.field("Application", &deployment.application);
+    table.field(
+        "Commit",
+        format_args!("{} {commit_subject} ({commit_author})", short(Some(commit))),
+    );
+    table.field("Trigger", format_args!("{trigger}{by}, {}", ago(Some(deployment.created_at))));
+    table.field("Strategy", &deployment.summary);
+    table.field("Status", format_args!("{}: {}", deployment.status, deployment.reason));
+    table.field("Rollback", deployment.rollback.as_deref().unwrap_or_default());
+    if !deployment.stages.is_empty() {
+        table.gap();
+        table.row(&[&"STAGE", &"NAME", &"STATUS", &"ATTEMPT", &"TIME", &"DETAIL"]);
+    }
+    for stage in &deployment.stages {
+        let time = took(stage.started_at, stage.completed_at);
+        table.row(&[
+            &stage.id,
+            &stage.name,
+            &word(stage.status),
+            &stage.attempt,
+            &time,
+            &stage.reason,
+        ]);
+    }
+}
+
+fn took(started: Option<Timestamp>, ended: Option<Timestamp>) -> String {
+    let ended = ended.unwrap_or_else(penstock_actors::now);
+    started.map_or("-".to_owned(), |started| ended.since(started).to_string())
+}

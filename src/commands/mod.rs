@@ -1,0 +1,8 @@
+//! One module for each command.
+
+pub(crate) mod app;
+pub(crate) mod demo;
+pub(crate) mod deployment;
+pub(crate) mod replay;
+pub(crate) mod run;
+pub(crate) mod status;

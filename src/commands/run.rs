@@ -1,0 +1,137 @@
+//! `penstock run`: wires the daemon together. Whatever would keep it from working is found before
+//! it serves, and ends it with the cause.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use axum::serve::ListenerExt;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use penstock_actors::{Daemon, Settings};
+use penstock_config::Piped;
+use penstock_store::Store;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+
+use crate::builtins::BUILTINS;
+use crate::data_dir::DataDir;
+use crate::{Options, logging};
+
+/// Enough for a thousand scripts at once, without making each child's clean-up slow.
+const OPEN_FILES_WANTED: u64 = 65_536;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The Piped file
+    #[arg(long, value_name = "FILE")]
+    config_file: PathBuf,
+    /// Where to serve the API; port 0 picks one
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "HOST:PORT")]
+    listen: String,
+    /// Ignore the Piped file's apiAddress, and run with no control plane
+    #[arg(long)]
+    standalone: bool,
+    /// error, warn, info, debug or trace [default: spec.logLevel, or info]
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<LevelFilter>,
+    /// The form of the daemon's own log
+    #[arg(long, alias = "log-encoding", default_value = "text", value_name = "FORMAT")]
+    log_format: logging::Encoding,
+    /// Where plugins' tools are installed [default: tools in the data directory]
+    #[arg(long, value_name = "DIR")]
+    tools_dir: Option<PathBuf>,
+    /// Serve the route that makes an actor panic, to rehearse recovery
+    #[arg(long, hide = true)]
+    allow_faults: bool,
+}
+
+pub(crate) fn run(arguments: Arguments, options: &Options) -> Result<()> {
+    let (piped, warnings) = Piped::load(&arguments.config_file)?;
+    if piped.api_address.is_some() && !arguments.standalone {
+        bail!(
+            "{} has an apiAddress, and this version cannot join a control plane; remove it, or \
+             pass --standalone to deploy every application in its repositories from here",
+            arguments.config_file.display()
+        );
+    }
+    let data_dir = options.data_dir()?;
+    if !data_dir.is_in_use() {
+        data_dir.withdraw();
+    }
+    let store = Store::open(data_dir.path())?;
+    let listener = TcpListener::bind(&arguments.listen)
+        .with_context(|| format!("cannot listen on {} (see --listen)", arguments.listen))?;
+    let admin_token = data_dir.ensure_admin_token()?;
+
+    let masker = piped.masker().with(admin_token.clone());
+    let configured = piped.log_level.as_deref().and_then(|level| level.parse().ok());
+    let level = arguments.log_level.or(configured).unwrap_or(LevelFilter::INFO);
+    logging::start(level, arguments.log_format, masker.clone());
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(OPEN_FILES_WANTED).max(soft), hard);
+    }
+
+    let tools_dir = arguments.tools_dir.unwrap_or_else(|| data_dir.path().join("tools"));
+    let settings = Settings {
+        piped,
+        masker,
+        data_dir: data_dir.path().to_owned(),
+        tools_dir: std::path::absolute(tools_dir)?,
+        program: std::env::current_exe().context("cannot find this binary, to start plugins")?,
+        builtins: BUILTINS,
+        observe: logging::observe,
+    };
+    let api = penstock_server::Options { admin_token, allow_faults: arguments.allow_faults };
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let system = actix::System::with_tokio_rt(|| runtime);
+    let result = system.block_on(serve(settings, store, listener, api, &data_dir));
+    data_dir.withdraw();
+    // Dropping the runtime would wait for a fetch that hangs. All that matters is on the disk.
+    std::mem::forget(system);
+    result
+}
+
+async fn serve(
+    settings: Settings,
+    store: Store,
+    listener: TcpListener,
+    api: penstock_server::Options,
+    data_dir: &DataDir,
+) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled =
+        async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    let daemon = Daemon::start(settings, store).await?;
+    let journal = daemon.services().journal.clone();
+
+    let address = format!("http://{}", reachable(listener.local_addr()?));
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?
+        .tap_io(|stream| drop(stream.set_nodelay(true)));
+    tokio::spawn(
+        axum::serve(listener, penstock_server::router(daemon.services().clone(), api))
+            .into_future(),
+    );
+    data_dir.announce(&address)?;
+    tracing::info!("serving on {address}, with data in {}", data_dir.path().display());
+
+    tokio::select! {
+        cause = journal.failed() => bail!("stopping, as the log cannot be written: {cause}"),
+        () = signalled() => tracing::info!("stopping; unfinished deployments carry on at the next start"),
+    }
+    tokio::select! {
+        () = daemon.stop() => tracing::info!("stopped"),
+        () = signalled() => tracing::warn!("leaving at once; the keepers will stop the plugins"),
+    }
+    Ok(())
+}
+
+/// "Every interface" is no address to connect to.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}

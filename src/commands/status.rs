@@ -1,0 +1,33 @@
+//! `penstock status`: how the daemon's own parts are.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::Options;
+use crate::client::Client;
+use crate::output::{ago, short};
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let status: Value = Client::new(options)?.get(&["status"], &())?;
+    options.output.show(&status, |status, table| {
+        let list = |name| status[name].as_array().into_iter().flatten();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        table.row(&[&"REPOSITORY", &"HEAD", &"FETCHED", &"ERROR"]);
+        for repository in list("repositories") {
+            let head = short(repository["head"].as_str());
+            let fetched = ago(serde_json::from_value(repository["fetchedAt"].clone()).ok());
+            table.row(&[&text(&repository["id"]), &head, &fetched, &text(&repository["error"])]);
+        }
+        table.gap();
+        table.row(&[&"PLUGIN", &"STATE", &"RESTARTS", &"LAST ERROR"]);
+        for plugin in list("plugins") {
+            let [name, state, error] = ["name", "state", "lastError"].map(|key| text(&plugin[key]));
+            table.row(&[&name, &state, &plugin["restarts"], &error]);
+        }
+        table.gap();
+        table.row(&[&"ACTOR", &"RESTARTS"]);
+        for actor in list("actors") {
+            table.row(&[&text(&actor["name"]), &actor["restarts"]]);
+        }
+    })
+}

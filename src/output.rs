@@ -1,0 +1,101 @@
+//! Results go to standard output and the rest to standard error. Text from Git and from plugins
+//! stays text: it cannot move the cursor or recolour the terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use penstock_engine::Timestamp;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[value(alias = "text")]
+    Table,
+    Json,
+}
+
+impl Format {
+    /// Prints `value` as JSON, or else has `for_people` lay it out.
+    pub(crate) fn show<T: Serialize>(
+        self,
+        value: &T,
+        for_people: impl FnOnce(&T, &mut Table),
+    ) -> Result<()> {
+        if self == Self::Json {
+            return line(serde_json::to_string_pretty(value)?);
+        }
+        let mut table = Table::default();
+        for_people(value, &mut table);
+        table.print()
+    }
+}
+
+/// Rows whose cells line up. A blank line starts new columns.
+#[derive(Default)]
+pub(crate) struct Table(String);
+
+impl Table {
+    pub(crate) fn row(&mut self, cells: &[&dyn Display]) {
+        let cells: Vec<_> =
+            cells.iter().map(|cell| plain(&cell.to_string()).replace(['\t', '\n'], " ")).collect();
+        self.0 += cells.join("\t").trim_end();
+        self.0.push('\n');
+    }
+
+    /// A row of a name and its value, left out if the value is empty.
+    pub(crate) fn field(&mut self, name: &str, value: impl Display) {
+        let value = value.to_string();
+        if !value.is_empty() {
+            self.row(&[&format_args!("{name}:"), &value]);
+        }
+    }
+
+    pub(crate) fn gap(&mut self) {
+        self.0.push('\n');
+    }
+
+    fn print(self) -> Result<()> {
+        let mut aligned = TabWriter::new(io::stdout().lock());
+        aligned.write_all(self.0.as_bytes())?;
+        Ok(aligned.flush()?)
+    }
+}
+
+/// Unlike `println!`, a closed pipe is an error and not a panic.
+pub(crate) fn line(text: impl Display) -> Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{text}")?)
+}
+
+pub(crate) fn plain(text: &str) -> String {
+    let harmless = |c: char| !c.is_control() || c == '\t' || c == '\n';
+    text.chars().map(|c| if harmless(c) { c } else { char::REPLACEMENT_CHARACTER }).collect()
+}
+
+/// An enum's name as JSON has it.
+pub(crate) fn word(value: impl Serialize) -> String {
+    let json = serde_json::to_value(value).unwrap_or_default();
+    json.as_str().unwrap_or("-").to_owned()
+}
+
+pub(crate) fn short(commit: Option<&str>) -> &str {
+    commit.map_or("-", |hash| hash.get(..8).unwrap_or(hash))
+}
+
+pub(crate) fn ago(time: Option<Timestamp>) -> String {
+    time.map_or("-".to_owned(), |time| format!("{} ago", penstock_actors::now().since(time)))
+}
+
+pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
+    // The reader has all that it wanted, as with `| head`.
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "error: {}", plain(&format!("{error:#}")));
+    ExitCode::FAILURE
+}
