@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use penstock_config::Masker;
-use penstock_engine::{Event, Record, State};
+use penstock_engine::{Record, State};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -36,14 +36,7 @@ pub(crate) fn observe(state: &State, record: &Record) {
     let application = application.map(|application| application.name.as_str());
     let _deployment = (record.event.deployment())
         .map(|id| tracing::info_span!("deployment", %id, application).entered());
-    let _stage = match record.event {
-        Event::StageStarted { stage, .. }
-        | Event::StageInterrupted { stage, .. }
-        | Event::StageFinished { stage, .. } => {
-            Some(tracing::info_span!("stage", id = %stage).entered())
-        }
-        _ => None,
-    };
+    let _stage = record.event.stage().map(|id| tracing::info_span!("stage", %id).entered());
     let application = application.filter(|_| record.event.deployment().is_none());
     tracing::info!(seq = record.seq, application, "{}", penstock_replay::describe(record));
 }

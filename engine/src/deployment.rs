@@ -13,8 +13,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApplicationId, DeploymentId, Event, Location, Plan, Progress, Record, Seq, Span, Stage,
-    StageId, StagePlan, Strategy, Timestamp,
+    ApplicationId, DeploymentId, Event, Location, Outcome, Plan, Progress, Record, Seq, Span,
+    Stage, StageId, StagePlan, Strategy, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,6 +218,18 @@ impl Deployment {
         }
     }
 
+    /// Whether its next step needs outside work. It always does, except between two events of
+    /// one commit.
+    pub fn is_settled(&self) -> bool {
+        let Some((_, plan, stage)) = self.current() else { return self.phase == Phase::Pending };
+        let passed = |(.., stage): (_, _, &Stage)| {
+            matches!(stage.outcome(), None | Some(Outcome::Succeeded | Outcome::Skipped(_)))
+        };
+        let unhindered = self.phase != Phase::Forward || self.forward().all(passed);
+        stage.progress == Progress::Running
+            || (unhindered && self.stop.is_none() && plan.skip.is_none())
+    }
+
     fn select(
         &self,
         ids: impl Iterator<Item = StageId>,
@@ -262,16 +274,6 @@ impl Deployment {
                 self.running = running.clone();
                 self.deadline = Some(*deadline);
             }
-            Event::StageStarted { stage, .. }
-            | Event::StageInterrupted { stage, .. }
-            | Event::StageHeld { stage, .. }
-            | Event::StageReleased { stage, .. }
-            | Event::StageSignalled { stage, .. }
-            | Event::StageFinished { stage, .. } => {
-                if let Some(stage) = self.stages.get_mut(stage.0) {
-                    stage.apply(record);
-                }
-            }
             Event::StopRequested { stop, .. } => self.stop = Some(stop.clone()),
             Event::RollbackStarted { ending, stages, deadline, .. } => {
                 self.phase = Phase::RollingBack(ending.clone());
@@ -282,7 +284,11 @@ impl Deployment {
             Event::DeploymentEnded { ending, rollback, .. } => {
                 self.phase = Phase::Ended(ending.clone(), rollback.clone());
             }
-            _ => {}
+            event => {
+                if let Some(stage) = event.stage().and_then(|id| self.stages.get_mut(id.0)) {
+                    stage.apply(record);
+                }
+            }
         }
     }
 }

@@ -4,8 +4,8 @@
 use serde::Serialize;
 
 use crate::{
-    Application, Attempt, Declaration, Deployment, DeploymentId, Phase, Progress, StageId,
-    Timestamp, Verdict,
+    Application, Attempt, Declaration, Deployment, DeploymentId, Progress, StageId, Timestamp,
+    Verdict,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +28,8 @@ pub enum Work {
     Expire(DeploymentId),
     /// Wait for a person to retry or skip the stage.
     Hold(DeploymentId, StageId),
+    /// The engine's own next step, in the same commit. Only a replay can stop here.
+    Settle(DeploymentId),
     Repair,
     Idle(Idle),
 }
@@ -54,8 +56,10 @@ pub fn due(application: &Application, now: Timestamp) -> Due {
 }
 
 fn due_in(deployment: &Deployment, now: Timestamp) -> Due {
+    if !deployment.is_settled() {
+        return Due { work: Work::Settle(deployment.id), until: None };
+    }
     let Some((id, _, stage)) = deployment.current() else {
-        debug_assert_eq!(deployment.phase, Phase::Pending, "a settled deployment has a next stage");
         return Due { work: Work::Plan(deployment.id), until: None };
     };
     let attempt = |number| Attempt { deployment: deployment.id, stage: id, number };

@@ -146,6 +146,19 @@ impl Event {
         Self::StageStarted { deployment, stage, attempt: number, deadline }
     }
 
+    /// The stage that this event is about.
+    pub fn stage(&self) -> Option<StageId> {
+        match self {
+            Self::StageStarted { stage, .. }
+            | Self::StageInterrupted { stage, .. }
+            | Self::StageHeld { stage, .. }
+            | Self::StageReleased { stage, .. }
+            | Self::StageSignalled { stage, .. }
+            | Self::StageFinished { stage, .. } => Some(*stage),
+            _ => None,
+        }
+    }
+
     /// The deployment that this event is part of.
     pub fn deployment(&self) -> Option<DeploymentId> {
         match self {

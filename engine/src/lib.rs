@@ -23,6 +23,7 @@ mod deployment;
 mod due;
 mod event;
 mod id;
+mod invariants;
 mod observation;
 mod plan;
 mod stage;

@@ -79,9 +79,9 @@ fn standing(application: &Application) -> String {
 impl Deployment {
     /// Why it has the status that it has.
     pub fn reason(&self) -> String {
-        let doing = || match self.current() {
+        let doing = || match self.current().filter(|_| self.is_settled()) {
             Some((id, plan, _)) => format!("{} {}", plan.label(id), self.stage_reason(id)),
-            None => String::new(),
+            None => "between two steps".to_owned(),
         };
         match &self.phase {
             Phase::Pending => "waiting to be planned".to_owned(),

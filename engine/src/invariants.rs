@@ -1,0 +1,140 @@
+//! What must hold of any log, whichever version's rules wrote it. `replay verify` and the
+//! simulation check each event against the state before it.
+
+use crate::{
+    Application, Cause, Deployment, Ending, Event, Outcome, Phase, Progress, Record, Stage,
+    StageId, State, Trigger,
+};
+
+type Checked = Result<(), &'static str>;
+
+fn require(holds: bool, otherwise: &'static str) -> Checked {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+impl State {
+    /// Whether this record may follow this state, or else the invariant that it breaks.
+    pub fn check(&self, record: &Record) -> Result<(), String> {
+        self.admit(record).map_err(|broken| format!("event {}: {broken}", record.seq))
+    }
+
+    fn admit(&self, record: &Record) -> Checked {
+        require(record.seq == self.seq + 1, "it does not follow the event before it")?;
+        if let Cause::Event(cause) = record.cause {
+            require(cause < record.seq, "its cause does not come before it")?;
+        }
+        let Some(id) = record.application else {
+            return require(record.event.deployment().is_none(), "it names no application");
+        };
+        if let Event::ApplicationDeclared { location, .. } = &record.event {
+            let known = self.repositories.contains_key(&location.repository);
+            return require(known, "its repository has never been seen");
+        }
+        let application = self.application(id).ok_or("its application is unknown")?;
+        match (&record.event, record.event.deployment()) {
+            (Event::DeploymentTriggered { deployment, revision, trigger, .. }, _) => {
+                require(self.unfinished(*deployment).is_none(), "that deployment exists already")?;
+                require(application.policy().is_some(), "its application has no valid file")?;
+                let deployed = application.deployed.as_ref().map(|deployed| &deployed.revision);
+                let repairs_another = matches!(trigger, Trigger::Repair { .. })
+                    && (deployed != Some(revision) || !application.is_at_rest());
+                require(!repairs_another, "it repairs something other than what is deployed")?;
+                let newest = application.queue.back().map(|last| &last.revision).or(deployed);
+                let in_order = newest.is_none_or(|newest| newest.change <= revision.change);
+                require(in_order, "it would put an older commit over a newer one")
+            }
+            (event, Some(deployment)) => {
+                let deployment = application.queue.iter().find(|queued| queued.id == deployment);
+                admit_step(
+                    application,
+                    deployment.ok_or("its deployment is not in progress")?,
+                    event,
+                )
+            }
+            (Event::DriftChanged { plugin, drift }, _) => {
+                require(application.is_at_rest(), "there is no commit to measure drift against")?;
+                let known = application.drift.get(plugin).map(|known| &known.finding);
+                require(known != Some(drift), "it records no change")
+            }
+            (Event::HealthChanged { plugin, health }, _) => {
+                let known = application.health.get(plugin).map(|known| &known.finding);
+                require(known != Some(health), "it records no change")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn admit_step(application: &Application, deployment: &Deployment, event: &Event) -> Checked {
+    let has_turn = application.active().is_some_and(|active| active.id == deployment.id);
+    let idle = deployment.stages.iter().all(|stage| stage.progress != Progress::Running);
+    match event {
+        Event::DeploymentEnded { ending, .. } => {
+            require(idle, "it ends a deployment while a stage is running")?;
+            if let Phase::RollingBack(announced) = &deployment.phase {
+                return require(announced == ending, "the rollback began with another ending");
+            }
+            let earned = *ending != Ending::Succeeded || has_succeeded(deployment);
+            require(earned, "it reports a success that the stages did not have")
+        }
+        _ if !has_turn => Err("it advances a deployment that is still queued"),
+        Event::DeploymentPlanned { running, .. } => {
+            require(deployment.phase == Phase::Pending, "the deployment was planned already")?;
+            let deployed = application.deployed.as_ref().map(|deployed| &deployed.revision);
+            require(running.as_ref() == deployed, "it would roll back to what is not deployed")
+        }
+        Event::StopRequested { .. } => {
+            let stoppable = deployment.plan.is_some() && deployment.stop.is_none();
+            require(stoppable, "there is nothing to stop")
+        }
+        Event::RollbackStarted { stages, .. } => {
+            require(deployment.phase == Phase::Forward, "there is no pipeline to roll back")?;
+            require(idle, "it starts a rollback while a stage is running")?;
+            let undoes =
+                |id: &StageId| deployment.stage(*id).is_some_and(|(plan, _)| plan.rollback);
+            require(stages.iter().all(undoes), "it names a stage that is no rollback stage")
+        }
+        _ => admit_stage_step(deployment, event),
+    }
+}
+
+fn admit_stage_step(deployment: &Deployment, event: &Event) -> Checked {
+    let (id, plan, stage) = deployment.current().ok_or("the deployment has no stage left")?;
+    require(event.stage() == Some(id), "it is about a stage whose turn it is not")?;
+    let Stage { progress, attempt: latest, .. } = stage;
+    match event {
+        Event::StageStarted { attempt, deadline, .. } => {
+            let free = matches!(progress, Progress::NotStarted | Progress::Interrupted);
+            require(free, "it starts a stage that is running or on hold")?;
+            require(*attempt == latest + 1, "its attempt number is not the next")?;
+            require(deployment.is_settled(), "it starts a stage that should not run")?;
+            require(stage.deadline.is_none_or(|set| set == *deadline), "it moves the deadline")
+        }
+        Event::StageInterrupted { attempt, .. } => require(
+            *progress == Progress::Running && attempt == latest,
+            "that attempt is not running",
+        ),
+        Event::StageHeld { .. } => {
+            require(*progress == Progress::Interrupted, "nothing was interrupted")
+        }
+        Event::StageReleased { .. } => {
+            require(*progress == Progress::Held, "the stage is not on hold")
+        }
+        Event::StageSignalled { operation, by, .. } => {
+            require(plan.operation == Some(*operation), "the stage does not allow that")?;
+            let listed = plan.operators.is_empty() || plan.operators.contains(by);
+            require(listed, "the stage does not list that person")?;
+            require(stage.signals.iter().all(|signal| signal.by != *by), "it counts a person twice")
+        }
+        Event::StageFinished { outcome: Outcome::Succeeded | Outcome::Exited, .. } => {
+            require(*progress == Progress::Running, "a stage that was not running cannot succeed")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn has_succeeded(deployment: &Deployment) -> bool {
+    let passed = |outcome| matches!(outcome, Some(&Outcome::Succeeded | &Outcome::Skipped(_)));
+    let obstacle = deployment.forward().map(|(.., stage)| stage.outcome()).find(|at| !passed(*at));
+    deployment.phase == Phase::Forward && matches!(obstacle, None | Some(Some(Outcome::Exited)))
+}
