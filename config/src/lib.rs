@@ -41,5 +41,5 @@ pub use application::{
 pub use duration::parse as parse_duration;
 pub use mask::{MaskedStream, Masker};
 pub use patterns::Patterns;
-pub use piped::{DeployTarget, Git, Piped, Plugin, PluginLocation, Repository};
+pub use piped::{DeployTarget, Git, Keep, Piped, Plugin, PluginLocation, Repository, Retention};
 pub use problem::Problem;

@@ -2,6 +2,7 @@
 
 mod git;
 mod plugin;
+mod retention;
 mod secrets;
 mod variables;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub use git::{Git, Repository};
 pub use plugin::{DeployTarget, Plugin, PluginLocation};
+pub use retention::{Keep, Retention};
 
 use crate::envelope::{self, Kind};
 use crate::field::Field;
@@ -58,6 +60,7 @@ pub struct Piped {
     pub repositories: Vec<Repository>,
     pub git: Git,
     pub plugins: Vec<Plugin>,
+    pub retention: Retention,
     /// Found in the file as a whole, so also in the sections that have no effect.
     secrets: Secrets,
 }
@@ -107,6 +110,7 @@ impl Piped {
             repositories: Repository::read_all(&spec.get("repositories"), folder)?,
             git: spec.get("git").section(|git| Git::read(git, folder))?,
             plugins: Plugin::read_all(&spec.one_among(["plugins", "plugin"])?.1, folder)?,
+            retention: spec.get("retention").section(Retention::read)?,
             secrets: Secrets::default(),
         })
     }

@@ -178,3 +178,18 @@ fn debug_output_holds_no_secret() {
     let printed = format!("{piped:?} {:?} {warnings:?}", piped.masker());
     assert!(printed.contains("example.test") && !printed.contains("hid"), "{printed}");
 }
+
+#[test]
+fn retention_is_off_until_set_and_a_size_needs_its_unit() {
+    assert_eq!(load("pipedID: a").unwrap().0.retention, Default::default());
+    let spec = "retention: {events: {maxAge: 48h, maxSize: 2GB}, stageLogs: {maxSize: 5 MiB}}";
+    let kept = load(spec).unwrap().0.retention;
+    assert_eq!(kept.events.max_age, Some(Duration::from_hours(48)));
+    assert_eq!(kept.events.max_bytes, Some(2_000_000_000));
+    assert_eq!((kept.stage_logs.max_age, kept.stage_logs.max_bytes), (None, Some(5 << 20)));
+
+    for size in ["500", "0MB", "-1GB", "1.5GB", "99999999999TB"] {
+        let problem = load(&format!("retention: {{events: {{maxSize: {size}}}}}")).unwrap_err();
+        assert!(problem.message.contains("such as 500MiB"), "{problem}");
+    }
+}
