@@ -39,7 +39,16 @@ pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, String> {
 
 /// Bytes left over are an error: they mean that the writer knew of fields that we do not.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    match bincode::serde::decode_from_slice(bytes, settings()) {
+    decode_with(bytes, settings())
+}
+
+/// The state has no size limit. Its bytes have passed their checksum, so their lengths are ours.
+pub(crate) fn decode_state(bytes: &[u8]) -> Result<penstock_engine::State, String> {
+    decode_with(bytes, config::standard())
+}
+
+fn decode_with<T: DeserializeOwned>(bytes: &[u8], settings: impl Config) -> Result<T, String> {
+    match bincode::serde::decode_from_slice(bytes, settings) {
         Ok((value, used)) if used == bytes.len() => Ok(value),
         Ok((_, used)) => Err(format!("{} bytes are left over", bytes.len() - used)),
         Err(error) => Err(error.to_string()),

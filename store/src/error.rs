@@ -42,6 +42,15 @@ pub enum Error {
     )]
     NewerFormat { path: PathBuf, found: u8 },
 
+    #[error("the snapshot {path} {problem}; replay does without it, and the daemon replaces it")]
+    DamagedSnapshot { path: PathBuf, problem: String },
+
+    #[error(
+        "event {seq} has been archived, and the log now starts at event {first}; give its file in \
+         {archives} to `penstock replay --file`"
+    )]
+    Archived { seq: Seq, first: Seq, archives: PathBuf },
+
     #[error("cannot store {what}: it is {size} bytes, and the limit is {limit}")]
     TooLarge { what: String, size: usize, limit: usize },
 
@@ -68,6 +77,10 @@ impl From<io::Error> for Error {
 impl Error {
     pub(crate) fn damaged_log(directory: &Path, problem: impl Into<String>) -> Self {
         Self::DamagedLog { directory: directory.to_owned(), problem: problem.into() }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == ErrorKind::NotFound)
     }
 
     /// Refuses a `size` over `limit`.

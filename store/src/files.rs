@@ -40,6 +40,12 @@ pub(crate) fn rename(from: &Path, to: &Path) -> Result<(), Error> {
     sync(parent(to))
 }
 
+/// Removes a file, or a directory and all in it, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<(), Error> {
+    let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    if_present(removed).doing("remove", path).map(drop)
+}
+
 /// Syncs a file or a directory.
 pub(crate) fn sync(path: &Path) -> Result<(), Error> {
     File::open(path).and_then(|file| file.sync_all()).doing("sync", path)

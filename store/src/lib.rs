@@ -34,7 +34,7 @@ use penstock_engine::State;
 pub use blobs::Blobs;
 pub use error::Error;
 pub use lock::is_in_use;
-pub use log::{History, Log, SledLog};
+pub use log::{History, Log, SledLog, Snapshot};
 pub use plugin_data::{PluginData, Scope};
 pub use stage_logs::{LogLine, Severity, StageLogs};
 
@@ -51,12 +51,11 @@ pub struct Store {
 }
 
 impl Store {
-    /// Creates the directory if need be, locks it, and checks and replays its log.
+    /// Creates the directory if need be, locks it, and replays its log from the last snapshot.
     pub fn open(data_dir: &Path) -> Result<Self, Error> {
         files::create_directory(data_dir)?;
         let lock = lock::acquire(data_dir)?;
-        let mut state = State::default();
-        let log = SledLog::open(data_dir, lock, |record| state.apply(record))?;
+        let (log, state) = SledLog::open(data_dir, lock)?;
         Ok(Self {
             state,
             history: log.history(),

@@ -133,6 +133,11 @@ impl Database {
         Scan { entries, prefix, data_dir: self.data_dir.clone() }
     }
 
+    pub(super) fn last_key(&self, space: Space) -> Result<Option<Vec<u8>>, Error> {
+        let last = || self.tree.scan_prefix([space as u8]).next_back().transpose();
+        Ok(guarded("read", &self.data_dir, last)?.map(|(key, _)| key.to_vec()))
+    }
+
     pub(super) fn data_dir(&self) -> &Path {
         &self.data_dir
     }

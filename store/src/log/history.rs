@@ -1,14 +1,17 @@
 //! Reading the log, from any thread, while it is written.
 
+use std::collections::BTreeMap;
 use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use penstock_engine::{ApplicationId, Deployment, DeploymentId, Record, Seq};
 
 use super::database::Database;
 use super::pack::Reader;
+use super::snapshot::Sealed;
 use super::{index, recovery};
 use crate::Error;
 
@@ -16,38 +19,57 @@ use crate::Error;
 /// so each call fixes the last durable event first and looks no further.
 #[derive(Clone)]
 pub struct History {
-    database: Arc<Database>,
-    durable: Arc<AtomicU64>,
+    pub(super) database: Arc<Database>,
+    pub(super) shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    durable: AtomicU64,
+    /// The state before the first event of the live log.
+    pub base: Mutex<Arc<Sealed>>,
+    pub passed_over: Mutex<BTreeMap<Seq, String>>,
 }
 
 impl History {
     /// A stopped daemon's log, through a private copy that is deleted with the last clone. Changes
     /// nothing in `data_dir`, which may be read-only.
     pub fn open_copy(data_dir: &Path) -> Result<Self, Error> {
-        let (database, last) = recovery::open_copy(data_dir)?;
-        Ok(Self::new(database, last))
+        recovery::open_copy(data_dir)
+    }
+
+    /// The first event that retention has left in the log, or the next one if it has left none.
+    pub fn first_seq(&self) -> Seq {
+        self.base().link.seq + 1
     }
 
     /// The last durable event; 0 in an empty log.
     pub fn last_seq(&self) -> Seq {
-        self.durable.load(Ordering::Acquire)
+        self.shared.durable.load(Ordering::Acquire)
     }
 
-    /// The events from `from` to the last that is durable now. An error is the final item.
+    /// The events from `from` to the last that is durable now; 0 means from the first that is left.
+    /// An error is the final item.
     pub fn records(&self, from: Seq) -> impl Iterator<Item = Result<Record, Error>> + Send + use<> {
-        let from = from.max(1);
+        let (history, base) = (self.clone(), self.base().link);
+        let from = if from == 0 { base.seq + 1 } else { from };
         let mut wanted = from..=self.last_seq();
-        let mut reader = Some(Reader::new(self.database.clone(), from));
+        let mut reader = Some(match from == base.seq + 1 {
+            true => Reader::after(self.database.clone(), base),
+            false => Reader::new(self.database.clone(), from),
+        });
         iter::from_fn(move || {
-            wanted.next()?;
-            Some(reader.as_mut()?.require().inspect_err(|_| reader = None))
+            let (seq, reading) = (wanted.next()?, reader.as_mut()?);
+            let record =
+                if seq <= base.seq { Err(history.archived(seq)) } else { reading.require() };
+            let record = record.map_err(|error| history.unless_archived(seq, error));
+            Some(record.inspect_err(|_| reader = None))
         })
     }
 
-    /// Any deployment, finished or not.
+    /// Any deployment, finished or not, unless all of its events have been archived.
     pub fn deployment(&self, id: DeploymentId) -> Result<Option<Deployment>, Error> {
-        let events = index::events(&self.database, id, self.last_seq())?;
-        if events.is_empty() { Ok(None) } else { self.rebuild(id, events).map(Some) }
+        self.rebuild(id, self.last_seq())
     }
 
     /// The newest deployments, of one application or of all, newest first.
@@ -58,24 +80,52 @@ impl History {
     ) -> Result<Vec<Deployment>, Error> {
         let last = self.last_seq();
         (index::deployments(&self.database, application, last, limit)?.into_iter())
-            .map(|id| self.rebuild(id, index::events(&self.database, id, last)?))
+            .filter_map(|id| self.rebuild(id, last).transpose())
             .collect()
     }
 
-    fn rebuild(&self, id: DeploymentId, events: Vec<Seq>) -> Result<Deployment, Error> {
-        let read = |seq| Reader::new(self.database.clone(), seq).require();
-        let records = events.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    /// A deployment that spans the cut keeps its earlier events too, so it is whole or gone.
+    fn rebuild(&self, id: DeploymentId, last: Seq) -> Result<Option<Deployment>, Error> {
+        let events = index::events(&self.database, id, last)?;
+        let read = |seq: &Seq| Reader::new(self.database.clone(), *seq).require();
+        let records = events.iter().map(read).collect::<Result<Vec<_>, _>>();
+        // Asked after reading, since a cut may have come in between.
+        if events.last().is_none_or(|newest| *newest < self.first_seq()) {
+            return Ok(None);
+        }
+        let records = records?;
         Deployment::from_history(&records)
             .filter(|_| records.iter().all(|record| record.event.deployment() == Some(id)))
+            .map(Some)
             .ok_or_else(|| self.database.damage(format!("its index is wrong for deployment {id}")))
     }
 
-    pub(super) fn new(database: Arc<Database>, durable: Seq) -> Self {
-        Self { database, durable: Arc::new(AtomicU64::new(durable)) }
+    pub(super) fn new(database: Arc<Database>, base: Sealed, durable: Seq) -> Self {
+        let base = Mutex::new(Arc::new(base));
+        let shared = Shared { durable: AtomicU64::new(durable), base, ..Shared::default() };
+        Self { database, shared: Arc::new(shared) }
+    }
+
+    pub(crate) fn data_dir(&self) -> &Path {
+        self.database.data_dir()
+    }
+
+    pub(super) fn base(&self) -> Arc<Sealed> {
+        self.shared.base.lock().clone()
+    }
+
+    pub(super) fn archived(&self, seq: Seq) -> Error {
+        let archives = self.data_dir().join(super::archives::DIRECTORY);
+        Error::Archived { seq, first: self.first_seq(), archives }
+    }
+
+    /// An event that is cut while it is being read is not damage.
+    pub(super) fn unless_archived(&self, seq: Seq, error: Error) -> Error {
+        if seq < self.first_seq() { self.archived(seq) } else { error }
     }
 
     /// Lets readers see up to an event that has become durable.
     pub(super) fn publish(&self, durable: Seq) {
-        self.durable.store(durable, Ordering::Release);
+        self.shared.durable.store(durable, Ordering::Release);
     }
 }

@@ -4,6 +4,7 @@
 //! along with their [`index`] entries. The [`head`] file says how far the log is known to reach,
 //! and [`recovery`] holds it to that.
 
+mod archives;
 mod database;
 mod envelope;
 mod head;
@@ -11,15 +12,18 @@ mod history;
 mod index;
 mod pack;
 mod recovery;
+mod snapshot;
+mod snapshots;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use penstock_engine::Record;
+use penstock_engine::{Record, State};
 
 use self::database::Database;
 use self::head::Head;
 pub use self::history::History;
+pub use self::snapshot::Snapshot;
 use crate::Error;
 use crate::lock::Lock;
 
@@ -57,15 +61,10 @@ impl Log for SledLog {
 }
 
 impl SledLog {
-    /// Gives `replay` every record, in order.
-    pub(crate) fn open(
-        data_dir: &Path,
-        lock: Lock,
-        replay: impl FnMut(&Record),
-    ) -> Result<Self, Error> {
-        let (database, head) = recovery::open(data_dir, lock, replay)?;
-        let history = History::new(database.clone(), head.tip().seq);
-        Ok(Self { database, head, history, halted: false })
+    /// The log, and the state at its end.
+    pub(crate) fn open(data_dir: &Path, lock: Lock) -> Result<(Self, State), Error> {
+        let (history, head, state) = recovery::open(data_dir, lock)?;
+        Ok((Self { database: history.database.clone(), head, history, halted: false }, state))
     }
 
     pub(crate) fn history(&self) -> History {

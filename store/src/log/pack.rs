@@ -45,6 +45,12 @@ fn split(pack: &[u8], last: Seq) -> impl Iterator<Item = Entry> {
     })
 }
 
+/// The last event that any pack claims to hold.
+pub(super) fn last_seq(database: &Database) -> Result<Seq, Error> {
+    let key = database.last_key(Space::Packs)?.unwrap_or_default();
+    Ok(key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |seq| Seq::from_be_bytes(*seq)))
+}
+
 /// Reads events in order, and checks that each is intact and follows from the one before.
 pub(super) struct Reader {
     database: Arc<Database>,
@@ -55,12 +61,26 @@ pub(super) struct Reader {
     wanted: Seq,
     /// The last event given out.
     tip: Option<Link>,
+    begun: bool,
 }
 
 impl Reader {
     pub(super) fn new(database: Arc<Database>, from: Seq) -> Self {
         let values = database.scan(Space::Packs.key(&[]), &from.to_be_bytes());
-        Self { database, values, pack: Vec::new(), offset: 0, wanted: from, tip: None }
+        Self {
+            database,
+            values,
+            pack: Vec::new(),
+            offset: 0,
+            wanted: from,
+            tip: None,
+            begun: false,
+        }
+    }
+
+    /// Reads on from a known place, to which the first event must be chained.
+    pub(super) fn after(database: Arc<Database>, tip: Link) -> Self {
+        Self { tip: Some(tip), ..Self::new(database, tip.seq + 1) }
     }
 
     pub(super) fn tip(&self) -> Option<Link> {
@@ -82,7 +102,7 @@ impl Reader {
             let envelope = Envelope::open(bytes).ok_or_else(|| self.damage("fails its hash"))?;
             self.offset += envelope.size();
             match self.tip {
-                None if envelope.link.seq < self.wanted => continue,
+                _ if envelope.link.seq < self.wanted && !self.begun => continue,
                 _ if envelope.link.seq != self.wanted => return Err(self.damage("is missing")),
                 Some(tip) if !bytes.starts_with(&tip.hash) => {
                     return Err(self.damage("is not chained to the one before"));
@@ -92,6 +112,7 @@ impl Reader {
             let record = self.decode(&envelope)?;
             self.tip = Some(envelope.link);
             self.wanted += 1;
+            self.begun = true;
             return Ok(Some(record));
         }
     }

@@ -4,12 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use penstock_engine::{Record, Seq};
+use penstock_engine::State;
 
+use super::History;
 use super::database::Database;
 use super::envelope::Link;
 use super::head::Head;
-use super::pack::Reader;
+use super::pack::{self, Reader};
+use super::snapshot::Sealed;
 use crate::error::{Doing, Error};
 use crate::files;
 use crate::lock::{self, Lock};
@@ -17,40 +19,37 @@ use crate::lock::{self, Lock};
 /// The head file's name while its log is being created.
 const UNFINISHED_HEAD: &str = "head.new";
 
-/// Opens the log for appending, and gives `replay` every record in order.
-pub(super) fn open(
-    data_dir: &Path,
-    lock: Lock,
-    replay: impl FnMut(&Record),
-) -> Result<(Arc<Database>, Head), Error> {
+/// Opens the log for appending, and gives the state at its end.
+pub(super) fn open(data_dir: &Path, lock: Lock) -> Result<(History, Head, State), Error> {
     if !has_log(data_dir)? {
-        return Ok((Arc::new(create(data_dir, lock)?), Head::open(data_dir)?));
+        let history = History::new(Arc::new(create(data_dir, lock)?), Sealed::default(), 0);
+        return Ok((history, Head::open(data_dir)?, State::default()));
     }
     // The head comes first, so that sled never touches a log in a newer format.
     let mut head = Head::open(data_dir)?;
-    let database = Arc::new(Database::open(data_dir, lock)?);
-    let tip = check(&database, head.tip(), replay)?;
+    let base = Sealed::read_base(data_dir)?;
+    let history = check(Database::open(data_dir, lock)?, base, head.tip())?;
+    let end = history.replay_to(history.last_seq())?;
     // A commit may survive a crash unacknowledged. It is about to be acted on, so from here on
     // losing it is damage. Opening the database has synced it.
-    if tip != head.tip() {
-        head.advance(tip)?;
+    if end.link() != head.tip() {
+        head.advance(end.link())?;
     }
     // The crash may also have come just as the head file got its name.
     files::sync(data_dir)?;
-    Ok((database, head))
+    Ok((history, head, end.state))
 }
 
-/// Opens a private copy of a stopped daemon's log, and gives its last sequence number.
-pub(super) fn open_copy(data_dir: &Path) -> Result<(Arc<Database>, Seq), Error> {
+/// Opens a private copy of a stopped daemon's log.
+pub(super) fn open_copy(data_dir: &Path) -> Result<History, Error> {
     let no_daemon = lock::share(data_dir)?;
     if !has_log(data_dir)? {
         return Err(Error::NoLog { directory: data_dir.to_owned() });
     }
-    let acknowledged = Head::read(data_dir)?;
-    let database = Arc::new(Database::open_copy(data_dir)?);
+    let (acknowledged, base) = (Head::read(data_dir)?, Sealed::read_base(data_dir)?);
+    let database = Database::open_copy(data_dir)?;
     drop(no_daemon);
-    let tip = check(&database, acknowledged, |_| {})?;
-    Ok((database, tip.seq))
+    check(database, base, acknowledged)
 }
 
 /// Whether a log was ever created here. Half of one is damage.
@@ -79,24 +78,33 @@ fn create(data_dir: &Path, lock: Lock) -> Result<Database, Error> {
     Ok(database)
 }
 
-/// Follows the chain to its tip, which must be `acknowledged` or come after it.
-fn check(
-    database: &Arc<Database>,
-    acknowledged: Link,
-    mut replay: impl FnMut(&Record),
-) -> Result<Link, Error> {
-    let mut reader = Reader::new(database.clone(), 1);
-    while let Some(record) = reader.next()? {
-        if record.seq == acknowledged.seq && reader.tip() != Some(acknowledged) {
-            let problem = format!("event {} is not the one that its head file names", record.seq);
-            return Err(database.damage(problem));
-        }
-        replay(&record);
+/// Checks both ends of the log: it starts from the base, and reaches `acknowledged` or beyond.
+/// What lies between is checked whenever it is read.
+fn check(database: Database, base: Sealed, acknowledged: Link) -> Result<History, Error> {
+    let database = Arc::new(database);
+    if base.link.seq > acknowledged.seq {
+        return Err(base.damage("is ahead of its head file"));
     }
-    let tip = reader.tip().unwrap_or_default();
-    if tip.seq < acknowledged.seq {
-        let (first, last) = (tip.seq + 1, acknowledged.seq);
-        return Err(database.damage(format!("acknowledged events {first} to {last} are lost")));
+    Reader::after(database.clone(), base.link).next()?;
+
+    let (mut reader, mut reached) = match acknowledged.seq == base.link.seq {
+        true => (Reader::after(database.clone(), base.link), Some(base.link)),
+        false => (Reader::new(database.clone(), acknowledged.seq), None),
+    };
+    if reached.is_none() && reader.next()?.is_some() {
+        reached = reader.tip();
     }
-    Ok(tip)
+    if reached != Some(acknowledged) {
+        let last = acknowledged.seq;
+        return Err(database.damage(match reached {
+            Some(_) => format!("event {last} is not the one that its head file names"),
+            None => {
+                let first = pack::last_seq(&database)?.max(base.link.seq) + 1;
+                format!("acknowledged events {first} to {last} are lost")
+            }
+        }));
+    }
+    while reader.next()?.is_some() {}
+    let last = reader.tip().unwrap_or_default().seq;
+    Ok(History::new(database, base, last))
 }
