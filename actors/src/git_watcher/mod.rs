@@ -120,6 +120,7 @@ async fn look(
     repository: &Arc<Repository>,
     catalog: &mut Option<Catalog>,
 ) -> Result<(), String> {
+    tracing::debug!("fetching");
     let git = repository.git.clone();
     let head = blocking(move || git.fetch()).await.map_err(|error| error.to_string())?;
     if catalog.as_ref().is_some_and(|catalog| catalog.is_settled_at(&head.hash)) {

@@ -1,0 +1,63 @@
+//! Penstock's benchmarks: `cargo run --release -p penstock-benches -- [NAME...]`.
+//!
+//! To add one, write a module with a `run` function and give it a line in [`BENCHMARKS`].
+
+mod bench;
+mod burst;
+mod daemon;
+mod first_stage;
+mod idle;
+mod report;
+mod resume;
+mod site;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+
+use crate::bench::Bench;
+use crate::report::Report;
+
+/// Its name, what it measures, and how.
+type Benchmark = (&'static str, &'static str, fn(&Bench, &mut Report) -> Result<()>);
+
+const BENCHMARKS: &[Benchmark] = &[
+    ("first-stage", "From noticing a commit to its first stage running", first_stage::run),
+    ("idle", "What a daemon with nothing to do writes and uses", idle::run),
+    ("burst", "Many applications changed by one commit", burst::run),
+    ("resume", "From kill -9 to the interrupted stage running again", resume::run),
+];
+
+/// Measures the real binary, with real Git and full durability.
+#[derive(Parser)]
+struct Arguments {
+    /// The benchmarks to run [default: all]
+    #[arg(value_name = "NAME", value_parser = names())]
+    names: Vec<String>,
+    /// Tiny sizes: shows that the benchmarks run, and gives no figures worth quoting
+    #[arg(long)]
+    quick: bool,
+    /// The penstock binary to measure [default: a release build of this workspace]
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+fn names() -> PossibleValuesParser {
+    BENCHMARKS.iter().map(|(name, about, _)| PossibleValue::new(name).help(about)).into()
+}
+
+fn main() -> Result<()> {
+    let Arguments { names, quick, binary } = Arguments::parse();
+    let bench = Bench::new(binary, quick)?;
+    for (name, about, run) in BENCHMARKS {
+        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
+            println!("{name}: {about}");
+            let mut report = Report::default();
+            run(&bench, &mut report).with_context(|| format!("benchmark {name} failed"))?;
+            report.print()?;
+        }
+    }
+    Ok(())
+}
