@@ -19,6 +19,11 @@ pub struct Blobs {
 }
 
 impl Blobs {
+    /// For reading alone: it creates nothing.
+    pub(crate) fn at(data_dir: &Path) -> Self {
+        Self { directory: data_dir.join("blobs"), writing: Arc::default() }
+    }
+
     pub(crate) fn open(data_dir: &Path) -> Result<Self, Error> {
         let directory = data_dir.join("blobs");
         files::create_directory(&directory)?;

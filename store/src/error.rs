@@ -51,6 +51,13 @@ pub enum Error {
     )]
     Archived { seq: Seq, first: Seq, archives: PathBuf },
 
+    #[error("{path}, line {line}: {problem}")]
+    BadExport { path: PathBuf, line: u64, problem: String },
+
+    /// Apart from `Io`, whose advice is about the data directory.
+    #[error("cannot {operation} the export {path}: {cause}")]
+    ExportIo { operation: &'static str, path: PathBuf, cause: io::Error },
+
     #[error("cannot store {what}: it is {size} bytes, and the limit is {limit}")]
     TooLarge { what: String, size: usize, limit: usize },
 
@@ -81,6 +88,10 @@ impl Error {
 
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == ErrorKind::NotFound)
+    }
+
+    pub(crate) fn export(path: &Path, operation: &'static str, cause: io::Error) -> Self {
+        Self::ExportIo { operation, path: path.to_owned(), cause }
     }
 
     /// Refuses a `size` over `limit`.

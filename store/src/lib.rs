@@ -21,6 +21,7 @@
 mod blobs;
 mod codec;
 mod error;
+pub mod export;
 mod files;
 mod lock;
 mod log;
@@ -34,8 +35,8 @@ use penstock_engine::State;
 pub use blobs::Blobs;
 pub use error::Error;
 pub use lock::is_in_use;
-pub use log::{History, Log, SledLog, Snapshot};
-pub use plugin_data::{PluginData, Scope};
+pub use log::{History, Log, SledLog, Snapshot, Stored};
+pub use plugin_data::{PluginData, PluginVersion, Scope};
 pub use stage_logs::{LogLine, Severity, StageLogs};
 
 /// An open data directory, in parts to hand out. It stays locked until the log and every clone of

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use penstock_engine::{ApplicationId, DeploymentId, Seq, StageId};
@@ -30,12 +31,28 @@ pub enum Scope {
     Application(ApplicationId, String),
 }
 
+/// All that a scope held, from a put that came after event `seq`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginVersion {
+    /// As [`Scope::path`] gives it.
+    pub scope: String,
+    /// From 1, with no gaps but where versions were deleted.
+    pub number: u64,
+    pub seq: Seq,
+    pub entries: Entries,
+}
+
 #[derive(Clone, Debug)]
 pub struct PluginData {
     root: PathBuf,
 }
 
 impl PluginData {
+    /// For reading alone: it creates nothing.
+    pub(crate) fn at(data_dir: &Path) -> Self {
+        Self { root: data_dir.join("plugin-data") }
+    }
+
     pub(crate) fn open(data_dir: &Path) -> Result<Self, Error> {
         let root = data_dir.join("plugin-data");
         files::create_directory(&root)?;
@@ -85,15 +102,50 @@ impl PluginData {
         Ok(newest(&self.directory(scope))?.1)
     }
 
+    /// The versions of all scopes below `owner` that were in force at some time during these
+    /// events, with one on either side, which shows that none between them was deleted.
+    pub(crate) fn versions(
+        &self,
+        owner: &str,
+        during: RangeInclusive<Seq>,
+    ) -> Result<impl Iterator<Item = Result<PluginVersion, Error>> + use<>, Error> {
+        let (directory, mut found) = (self.root.join(owner), Vec::new());
+        let scopes = files::if_present(fs::read_dir(&directory)).doing("list", &directory)?;
+        for entry in scopes.into_iter().flatten() {
+            let entry = entry.doing("list", &directory)?;
+            let scope = format!("{owner}/{}", entry.file_name().display());
+            let mut all: Vec<_> = (files::list(&entry.path())?.into_iter())
+                .filter_map(|path| {
+                    let (number, seq) = path.file_name()?.to_str()?.split_once('-')?;
+                    Some((scope.clone(), number.parse().ok()?, seq.parse().ok()?, path))
+                })
+                .collect();
+            all.sort();
+            all.truncate(all.partition_point(|(_, _, seq, _)| seq <= during.end()) + 1);
+            let before = all.partition_point(|(_, _, seq, _)| seq < during.start());
+            found.extend(all.drain(before.saturating_sub(1)..));
+        }
+        found.sort();
+        Ok(found.into_iter().map(|(scope, number, seq, path)| {
+            Ok(PluginVersion { scope, number, seq, entries: read(&path)? })
+        }))
+    }
+
+    fn directory(&self, scope: &Scope) -> PathBuf {
+        self.root.join(scope.path())
+    }
+}
+
+impl Scope {
     /// All of a deployment's data is under one directory. A plugin's name is hashed, since it may
     /// be any text.
-    fn directory(&self, scope: &Scope) -> PathBuf {
+    pub fn path(&self) -> String {
         let plugin = |name: &str| format!("plugin-{:.32}", blobs::digest(name.as_bytes()));
-        self.root.join(match scope {
-            Scope::Stage(id, stage) => format!("deployments/{id}/{stage}"),
-            Scope::Plugin(id, name) => format!("deployments/{id}/{}", plugin(name)),
-            Scope::Application(id, name) => format!("applications/{id}/{}", plugin(name)),
-        })
+        match self {
+            Self::Stage(id, stage) => format!("deployments/{id}/{stage}"),
+            Self::Plugin(id, name) => format!("deployments/{id}/{}", plugin(name)),
+            Self::Application(id, name) => format!("applications/{id}/{}", plugin(name)),
+        }
     }
 }
 

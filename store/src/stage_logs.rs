@@ -44,6 +44,11 @@ pub enum Severity {
 }
 
 impl StageLogs {
+    /// For reading alone: it creates nothing.
+    pub(crate) fn at(data_dir: &Path) -> Self {
+        Self { directory: data_dir.join("stage-logs") }
+    }
+
     pub(crate) fn open(data_dir: &Path) -> Result<Self, Error> {
         let directory = data_dir.join("stage-logs");
         files::create_directory(&directory)?;

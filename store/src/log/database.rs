@@ -34,6 +34,7 @@ pub(super) enum Space {
     Deployments = b'd',
     EventsByDeployment = b'e',
     Packs = b'p',
+    Starts = b'r',
 }
 
 impl Space {

@@ -11,8 +11,11 @@ use crate::Error;
 pub(super) fn entries(records: &[Record]) -> Vec<Entry> {
     let mut entries = Vec::new();
     for record in records {
-        let Some(id) = record.event.deployment() else { continue };
         let seq = record.seq.to_be_bytes();
+        if let Event::DaemonStarted { .. } = record.event {
+            entries.push(Entry { key: Space::Starts.key(&[&seq]), value: seq.to_vec() });
+        }
+        let Some(id) = record.event.deployment() else { continue };
         let key = Space::EventsByDeployment.key(&[id.as_bytes(), &seq]);
         entries.push(Entry { key, value: seq.to_vec() });
 

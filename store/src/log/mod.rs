@@ -10,10 +10,12 @@ mod envelope;
 mod head;
 mod history;
 mod index;
+mod lookup;
 mod pack;
 mod recovery;
 mod snapshot;
 mod snapshots;
+mod stored;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use self::database::Database;
 use self::head::Head;
 pub use self::history::History;
 pub use self::snapshot::Snapshot;
+pub use self::stored::Stored;
 use crate::Error;
 use crate::lock::Lock;
 

@@ -58,6 +58,8 @@ pub(super) struct Reader {
     pack: Vec<u8>,
     /// Where in the pack the hash before the next envelope is.
     offset: usize,
+    /// The same, for the last envelope read.
+    last_offset: usize,
     wanted: Seq,
     /// The last event given out.
     tip: Option<Link>,
@@ -72,6 +74,7 @@ impl Reader {
             values,
             pack: Vec::new(),
             offset: 0,
+            last_offset: 0,
             wanted: from,
             tip: None,
             begun: false,
@@ -87,6 +90,11 @@ impl Reader {
         self.tip
     }
 
+    /// The last event given out, as stored: the hash before it, then its envelope.
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.pack[self.last_offset..self.offset + HASH_BYTES]
+    }
+
     /// The next event, where there has to be one.
     pub(super) fn require(&mut self) -> Result<Record, Error> {
         self.next()?.ok_or_else(|| self.damage("is missing"))
@@ -100,6 +108,7 @@ impl Reader {
             }
             let bytes = &self.pack[self.offset..];
             let envelope = Envelope::open(bytes).ok_or_else(|| self.damage("fails its hash"))?;
+            self.last_offset = self.offset;
             self.offset += envelope.size();
             match self.tip {
                 _ if envelope.link.seq < self.wanted && !self.begun => continue,

@@ -3,6 +3,7 @@
 mod beside;
 mod crashes;
 mod damage;
+mod export;
 mod index;
 mod log;
 mod opening;
