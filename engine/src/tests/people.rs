@@ -1,0 +1,88 @@
+use super::*;
+
+fn at_a_gate(on_interrupt: OnInterrupt) -> Story {
+    let operators = vec!["ada".into(), "bo".into()];
+    let operation = Some(Operation::Approve);
+    let gate = StagePlan { operation, operators, on_interrupt, ..script("GATE") };
+    let mut story = planned(plan([script("BUILD"), gate]));
+    story.run(Report::Succeeded).start();
+    story
+}
+
+fn approve(story: &mut Story, by: &str) -> Result<usize, Refusal> {
+    let command = Command::Approve { deployment: story.active().id, stage: None, by: by.into() };
+    story.attempt(command).map(|events| events.len())
+}
+
+#[test]
+fn only_a_listed_person_may_approve_and_each_counts_once() {
+    let mut story = at_a_gate(OnInterrupt::Retry);
+    assert!(matches!(approve(&mut story, "eve"), Err(Refusal::NotAuthorized { .. })));
+    assert_eq!(approve(&mut story, "ada"), Ok(1));
+    assert_eq!(approve(&mut story, "ada"), Ok(0));
+}
+
+#[test]
+fn an_approval_outlives_the_attempt_that_it_was_given_to() {
+    let mut story = at_a_gate(OnInterrupt::Retry);
+    approve(&mut story, "ada").unwrap();
+    story.finish(crashed()).start();
+    assert!(story.active().reason().ends_with("(approved so far by ada)"));
+}
+
+#[test]
+fn a_gate_cannot_be_approved_before_it_is_reached() {
+    let gate = StagePlan { operation: Some(Operation::Approve), ..script("GATE") };
+    let mut story = planned(plan([script("BUILD"), gate]));
+    assert_eq!(approve(story.start(), "ada"), Err(Refusal::NothingToApprove));
+}
+
+#[test]
+fn an_approval_meant_for_another_stage_is_refused() {
+    let mut story = at_a_gate(OnInterrupt::Retry);
+    let (deployment, stage) = (story.active().id, Some(StageId(0)));
+    let command = Command::Approve { deployment, stage, by: "ada".into() };
+    assert_eq!(story.attempt(command), Err(Refusal::NotCurrent(StageId(0))));
+}
+
+#[test]
+fn a_gate_cannot_be_skipped_even_on_hold() {
+    let mut story = at_a_gate(OnInterrupt::Hold);
+    let skip = Command::Skip { deployment: story.active().id, stage: None, by: "ada".into() };
+    assert_eq!(story.attempt(skip.clone()), Err(Refusal::NothingToSkip));
+    assert_eq!(story.finish(crashed()).attempt(skip), Err(Refusal::NothingToSkip));
+}
+
+#[test]
+fn a_queued_deployment_can_be_cancelled_before_its_turn() {
+    let mut story = triggered();
+    let deployment = story.push().shop().queue[1].id;
+    story.when(Command::Cancel { deployment, roll_back: true, by: "ada".into() });
+    assert_eq!(story.shop().queue.len(), 1);
+}
+
+#[test]
+fn a_cancel_can_decline_the_rollback() {
+    let mut story = planned(plan([host("SYNC"), undo(host("UNDO"))]));
+    let deployment = story.start().active().id;
+    story.when(Command::Cancel { deployment, roll_back: false, by: "ada".into() });
+    story.finish(Report::Stopped);
+    assert_eq!(story.last().reason(), "cancelled by ada; it was not rolled back");
+}
+
+#[test]
+fn a_retry_deploys_the_failed_commit_and_not_the_head() {
+    let mut story = planned(plan([script("TEST")]));
+    let deployment = story.run(failed()).last().id;
+    story.scan("site", []).when(Command::Retry { deployment, by: "ada".into() });
+    assert_eq!(story.active().revision.commit.hash, "commit-2");
+}
+
+#[test]
+fn a_failure_that_a_newer_deployment_has_followed_cannot_be_retried() {
+    let mut story = planned(plan([script("TEST")]));
+    let retry = Command::Retry { deployment: story.run(failed()).last().id, by: "ada".into() };
+    assert_eq!(story.push().attempt(retry.clone()), Err(Refusal::NotLatest));
+    story.plan(plan([host("SYNC")])).run(Report::Succeeded);
+    assert_eq!(story.attempt(retry), Err(Refusal::NotLatest));
+}
