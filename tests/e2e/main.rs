@@ -1,0 +1,5 @@
+//! The real `penstock` binary, with real Git, plugins and signals. Start from [`harness::World`].
+
+mod harness;
+
+mod smallest;
