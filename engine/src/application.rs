@@ -176,11 +176,8 @@ impl Application {
             self.deployed = Some(Deployed { deployment: ended.id, revision, plan: plan.clone() });
             self.unsettled = false;
         }
-        match rollback {
-            Rollback::NotNeeded => {}
-            Rollback::Succeeded => self.unsettled = false,
-            Rollback::NotRun | Rollback::Failed(_) => self.unsettled = true,
-        }
+        // A rollback undoes its own deployment only, so it cannot settle what an earlier one left.
+        self.unsettled |= matches!(rollback, Rollback::NotRun | Rollback::Failed(_));
         self.last = Some(Arc::new(ended));
         self.epoch += 1;
         self.health.clear();

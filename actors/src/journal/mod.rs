@@ -2,6 +2,8 @@
 //! accepted, until it is durable.
 
 mod followers;
+#[cfg(test)]
+mod simulation;
 mod writer;
 
 use std::sync::Arc;

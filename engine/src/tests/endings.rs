@@ -41,6 +41,14 @@ fn without_auto_rollback_what_is_live_is_unknown_until_a_success() {
 }
 
 #[test]
+fn a_later_rollback_does_not_settle_what_an_earlier_failure_left() {
+    let mut story = planned(Plan { auto_rollback: false, ..plan([host("SYNC")]) });
+    story.run(failed()).push().plan(plan([script("TEST"), undo(script("UNDO")), host("SYNC")]));
+    story.run(failed()).run(Report::Succeeded);
+    assert_eq!(story.due(), Work::Idle(Idle::Unsettled));
+}
+
+#[test]
 fn a_failure_before_any_target_was_touched_needs_no_rollback() {
     let mut story = planned(plan([script("TEST"), host("SYNC"), undo(host("UNDO"))]));
     story.run(failed());
