@@ -43,9 +43,18 @@ pub(crate) struct Arguments {
     /// Serve the route that makes an actor panic, to rehearse recovery
     #[arg(long, hide = true)]
     allow_faults: bool,
+    /// Stop when standard input ends, so as not to outlive the program that started the daemon
+    #[arg(long, hide = true)]
+    lifeline: bool,
 }
 
 pub(crate) fn run(arguments: Arguments, options: &Options) -> Result<()> {
+    if arguments.lifeline {
+        std::thread::spawn(|| {
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            nix::sys::signal::raise(nix::sys::signal::SIGTERM)
+        });
+    }
     let (piped, warnings) = Piped::load(&arguments.config_file)?;
     if piped.api_address.is_some() && !arguments.standalone {
         bail!(

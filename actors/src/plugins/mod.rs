@@ -24,6 +24,9 @@ pub(crate) use self::plugin::{Lane, Plugin};
 pub(crate) use self::tools::Tools;
 use crate::{Settings, StartError};
 
+/// In the data directory.
+const DIRECTORY: &str = "plugins";
+
 /// A plugin that is part of the binary.
 #[derive(Clone, Copy)]
 pub struct Builtin {
@@ -49,7 +52,7 @@ pub(crate) struct Plugins {
 impl Plugins {
     pub(crate) fn new(settings: &Settings) -> Result<Self, StartError> {
         let Settings { piped, builtins, program, data_dir, .. } = settings;
-        let directory = data_dir.join("plugins");
+        let directory = data_dir.join(DIRECTORY);
         (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)).map_err(
             |error| StartError(format!("cannot create {}: {error}", directory.display())),
         )?;

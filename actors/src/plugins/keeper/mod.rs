@@ -107,6 +107,16 @@ pub(super) fn clear(lock: &Path, grace: Duration) -> io::Result<()> {
     take(lock, grace).map(drop)
 }
 
+/// Waits until nothing is left of the plugins of a daemon that has ended.
+pub fn wait_for_all(data_dir: &Path) {
+    let entries = data_dir.join(super::DIRECTORY).read_dir().into_iter().flatten().flatten();
+    for lock in entries.map(|entry| entry.path()) {
+        if lock.extension().is_some_and(|extension| extension == "lock") {
+            let _ = clear(&lock, Duration::ZERO);
+        }
+    }
+}
+
 /// Whether the last keeper, if there was one, is known to have ended everything.
 pub(super) fn left_nothing(lock: &Path) -> bool {
     !std::fs::metadata(lock).is_ok_and(|file| file.len() > 0)
