@@ -2,5 +2,6 @@
 
 mod harness;
 
+mod chaos;
 mod demo;
 mod smallest;
