@@ -1,1 +1,3 @@
 //! Delivers to Kubernetes.
+
+mod health;
