@@ -23,9 +23,11 @@ pub struct Application {
     pub queue: VecDeque<Deployment>,
     /// The last deployment that had its turn and ended.
     pub last: Option<Arc<Deployment>>,
-    /// Rises when `last` changes. A check that began in an earlier epoch saw a different world.
+    /// Rises when a deployment ends. A check that began in an earlier epoch saw a different world.
     pub epoch: u64,
     pub deployed: Option<Deployed>,
+    /// What would have been deployed last, while the daemon only observes.
+    pub observed: Option<Deployed>,
     /// A deployment stopped halfway and was not rolled back, so no commit describes what is live.
     pub unsettled: bool,
     /// By plugin, since the last deployment.
@@ -94,6 +96,7 @@ impl Application {
             last: None,
             epoch: 0,
             deployed: None,
+            observed: None,
             unsettled: false,
             health: BTreeMap::new(),
             drift: BTreeMap::new(),
@@ -130,9 +133,14 @@ impl Application {
         self.deployed.as_ref().map_or(0, |deployed| deployed.revision.change) < self.changes
     }
 
-    /// Whether what is live should equal the deployed commit, so that a difference is drift.
+    /// What live state and drift are measured against.
+    pub fn reference(&self) -> Option<&Deployed> {
+        self.observed.as_ref().or(self.deployed.as_ref())
+    }
+
+    /// Whether what is live should equal the reference, so that a difference is drift.
     pub fn is_at_rest(&self) -> bool {
-        self.deployed.is_some() && self.queue.is_empty() && !self.unsettled
+        self.reference().is_some() && self.queue.is_empty() && !self.unsettled
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
@@ -152,6 +160,10 @@ impl Application {
                 self.drift.insert(plugin.clone(), Observed::new(drift, record));
             }
             Event::RepairAbandoned { .. } => self.repair_abandoned = true,
+            Event::ObservationEnded => {
+                self.observed = None;
+                self.begin_epoch();
+            }
             _ => self.apply_to_deployment(record),
         }
     }
@@ -171,14 +183,23 @@ impl Application {
     }
 
     fn conclude(&mut self, ended: Deployment, ending: &Ending, rollback: &Rollback) {
-        if let (Ending::Succeeded, Some(plan)) = (ending, &ended.plan) {
-            let revision = ended.revision.clone();
-            self.deployed = Some(Deployed { deployment: ended.id, revision, plan: plan.clone() });
-            self.unsettled = false;
+        let result = (ended.plan.clone()).map(|plan| Deployed {
+            deployment: ended.id,
+            revision: ended.revision.clone(),
+            plan,
+        });
+        match ending {
+            Ending::Succeeded => (self.deployed, self.unsettled) = (result, false),
+            Ending::Observed => self.observed = result,
+            _ => {}
         }
         // A rollback undoes its own deployment only, so it cannot settle what an earlier one left.
         self.unsettled |= matches!(rollback, Rollback::NotRun | Rollback::Failed(_));
         self.last = Some(Arc::new(ended));
+        self.begin_epoch();
+    }
+
+    fn begin_epoch(&mut self) {
         self.epoch += 1;
         self.health.clear();
         self.drift.clear();

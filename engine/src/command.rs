@@ -12,6 +12,8 @@ pub enum Command {
         version: String,
         repositories: Vec<String>,
     },
+    /// Takes over whatever an earlier daemon only observed.
+    StopObserving,
     Discover(Scan),
 
     // From people. A `stage` left out means the current one.
@@ -46,7 +48,16 @@ pub enum Command {
         deployment: DeploymentId,
         plan: Result<Plan, String>,
     },
+    /// Records a plan in place of running it.
+    Observe {
+        deployment: DeploymentId,
+        plan: Plan,
+    },
     StartStage(Attempt),
+    AskApproval {
+        attempt: Attempt,
+        question: String,
+    },
     /// The attempt could not even begin.
     AbandonStage {
         attempt: Attempt,
@@ -136,6 +147,10 @@ pub enum Refusal {
     NotCurrent(StageId),
     #[error("{by} may not do this; the stage lists {}", .allowed.join(", "))]
     NotAuthorized { by: String, allowed: Vec<String> },
+    #[error("a stage that was planned as an approval cannot ask for another")]
+    GateAsks,
+    #[error("a stage may ask for approval at most {0} times")]
+    TooManyQuestions(usize),
     #[error("a rollback cannot be cancelled; it ends by itself, or at planner.rollbackTimeout")]
     RollingBack,
     #[error("a deployment that is {0} with no stage on hold cannot be retried")]

@@ -135,6 +135,8 @@ pub enum Ending {
     },
     /// It was still queued when its application was removed.
     Withdrawn,
+    /// It was planned and not run, since the daemon only observes.
+    Observed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

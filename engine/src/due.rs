@@ -40,6 +40,7 @@ pub enum Work {
 pub enum Idle {
     Removed,
     InvalidConfig,
+    Observing,
     Unsettled,
     RepairOff,
     RepairAbandoned,
@@ -85,6 +86,9 @@ fn due_between_deployments(application: &Application, now: Timestamp) -> Due {
         Declaration::Removed => return idle(Idle::Removed),
         Declaration::Invalid(_) | Declaration::Clashing(_) => return idle(Idle::InvalidConfig),
     };
+    if application.observed.is_some() {
+        return idle(Idle::Observing);
+    }
     if application.unsettled {
         return idle(Idle::Unsettled);
     }

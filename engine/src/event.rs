@@ -138,6 +138,20 @@ pub enum Event {
     RepairAbandoned {
         repairs: u32,
     },
+    /// A running stage will go no further until a person agrees to this.
+    ApprovalAsked {
+        deployment: DeploymentId,
+        stage: StageId,
+        question: String,
+    },
+    /// Answers the stage's oldest open question.
+    ApprovalGiven {
+        deployment: DeploymentId,
+        stage: StageId,
+        by: String,
+    },
+    /// The daemon that only observed this application has been replaced by one that deploys.
+    ObservationEnded,
 }
 
 impl Event {
@@ -154,6 +168,8 @@ impl Event {
             | Self::StageHeld { stage, .. }
             | Self::StageReleased { stage, .. }
             | Self::StageSignalled { stage, .. }
+            | Self::ApprovalAsked { stage, .. }
+            | Self::ApprovalGiven { stage, .. }
             | Self::StageFinished { stage, .. } => Some(*stage),
             _ => None,
         }
@@ -169,6 +185,8 @@ impl Event {
             | Self::StageHeld { deployment, .. }
             | Self::StageReleased { deployment, .. }
             | Self::StageSignalled { deployment, .. }
+            | Self::ApprovalAsked { deployment, .. }
+            | Self::ApprovalGiven { deployment, .. }
             | Self::StageFinished { deployment, .. }
             | Self::StopRequested { deployment, .. }
             | Self::RollbackStarted { deployment, .. }
@@ -181,6 +199,7 @@ impl Event {
             | Self::ApplicationTouched { .. }
             | Self::HealthChanged { .. }
             | Self::DriftChanged { .. }
+            | Self::ObservationEnded
             | Self::RepairAbandoned { .. } => None,
         }
     }

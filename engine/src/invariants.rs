@@ -126,6 +126,12 @@ fn admit_stage_step(deployment: &Deployment, event: &Event) -> Checked {
             require(listed, "the stage does not list that person")?;
             require(stage.signals.iter().all(|signal| signal.by != *by), "it counts a person twice")
         }
+        Event::ApprovalAsked { .. } => {
+            require(*progress == Progress::Running, "the stage is not running")
+        }
+        Event::ApprovalGiven { .. } => {
+            require(stage.open_question().is_some(), "nothing was asked")
+        }
         Event::StageFinished { outcome: Outcome::Succeeded | Outcome::Exited, .. } => {
             require(*progress == Progress::Running, "a stage that was not running cannot succeed")
         }

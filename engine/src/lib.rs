@@ -45,7 +45,7 @@ pub use event::{Cause, Event, Record};
 pub use id::{ApplicationId, Attempt, DeploymentId, Seq, StageId};
 pub use observation::{Condition, Drift, Health, Observed, Verdict};
 pub use plan::{OnInterrupt, Operation, Plan, StagePlan, Targets, Version};
-pub use stage::{Interruption, Outcome, Progress, Signal, Stage, StageStatus};
+pub use stage::{Interruption, Outcome, Progress, Question, Signal, Stage, StageStatus};
 pub use state::{Repository, State};
 pub use strategy::{Choice, Circumstances, Opinion, Strategy};
 pub use time::{Span, Timestamp};

@@ -25,6 +25,7 @@ pub struct Stage {
     /// Set by the first attempt and kept by the later ones.
     pub deadline: Option<Timestamp>,
     pub signals: Vec<Signal>,
+    pub questions: Vec<Question>,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
 }
@@ -82,6 +83,14 @@ pub struct Signal {
     pub time: Timestamp,
 }
 
+/// Something that a running stage asked a person to approve.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub text: String,
+    pub approved_by: Option<String>,
+}
+
 /// A stage's progress in the words that PipeCD and scripts use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -109,6 +118,12 @@ impl Stage {
         }
     }
 
+    /// The question that the next approval answers.
+    pub fn open_question(&self) -> Option<&str> {
+        let open = self.questions.iter().find(|question| question.approved_by.is_none());
+        open.filter(|_| self.progress == Progress::Running).map(|question| question.text.as_str())
+    }
+
     pub fn status(&self) -> StageStatus {
         match &self.progress {
             Progress::NotStarted => StageStatus::NotStartedYet,
@@ -132,6 +147,8 @@ impl Stage {
             Event::StageInterrupted { interruption, .. } => {
                 self.progress = Progress::Interrupted;
                 self.crashes += u32::from(*interruption != Interruption::Shutdown);
+                // The next attempt may find things otherwise, and asks for itself.
+                self.questions.retain(|question| question.approved_by.is_some());
             }
             Event::StageHeld { .. } => {
                 // The stage's own time limit was meant for its work, not for finding a person.
@@ -145,6 +162,13 @@ impl Stage {
             Event::StageSignalled { operation, by, .. } => {
                 let signal = Signal { operation: *operation, by: by.clone(), time: record.time };
                 self.signals.push(signal);
+            }
+            Event::ApprovalAsked { question, .. } => {
+                self.questions.push(Question { text: question.clone(), approved_by: None });
+            }
+            Event::ApprovalGiven { by, .. } => {
+                let open = self.questions.iter_mut().find(|asked| asked.approved_by.is_none());
+                open.into_iter().for_each(|asked| asked.approved_by = Some(by.clone()));
             }
             Event::StageFinished { outcome, .. } => {
                 self.progress = Progress::Finished(outcome.clone());

@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::decide::REPAIRS_MAX;
 use crate::{
-    Application, Deployment, Ending, Idle, Limit, Operation, Outcome, Phase, Progress, Rollback,
-    Stage, StageId, StagePlan, Stop, Timestamp, Work, due,
+    Application, Deployed, Deployment, Ending, Idle, Limit, Operation, Outcome, Phase, Progress,
+    Rollback, Stage, StageId, StagePlan, Stop, Timestamp, Work, due,
 };
 
 /// What the application is doing or waiting for, and what would move it on.
@@ -28,6 +28,7 @@ pub fn why(application: &Application, now: Timestamp) -> String {
         Work::Idle(Idle::InvalidConfig) => {
             format!("its file is invalid: {}", application.problem().unwrap_or_default())
         }
+        Work::Idle(Idle::Observing) => observing(application),
         Work::Idle(Idle::Unsettled) => format!(
             "what is live is unknown and repair is off until a deployment succeeds; {}",
             standing(application)
@@ -44,6 +45,16 @@ pub fn why(application: &Application, now: Timestamp) -> String {
         Work::Repair => drifted("will be repaired when the next check confirms it"),
         _ => standing(application),
     }
+}
+
+fn observing(application: &Application) -> String {
+    let would = application.observed.iter().map(|Deployed { revision, plan, .. }| {
+        let forward = plan.stages.iter().filter(|stage| !stage.rollback && stage.skip.is_none());
+        let stages: Vec<_> = forward.map(|stage| stage.name.as_str()).collect();
+        let (commit, stages) = (revision.commit.short(), stages.join(", "));
+        format!("; it would deploy {commit} with {stages} ({})", plan.summary)
+    });
+    format!("the daemon only observes (--observe){}", String::from_iter(would))
 }
 
 /// How what is deployed compares with Git.
@@ -114,6 +125,9 @@ impl Deployment {
 }
 
 fn running(plan: &StagePlan, stage: &Stage) -> String {
+    if let Some(question) = stage.open_question() {
+        return format!("is waiting for `deployment approve`: {question}");
+    }
     if plan.operation != Some(Operation::Approve) {
         return match stage.attempt {
             1 => "is running".to_owned(),
@@ -173,6 +187,7 @@ impl fmt::Display for Ending {
             Self::Failed(reason) | Self::TimedOut(reason) => f.write_str(reason),
             Self::Cancelled { by } => write!(f, "cancelled by {by}"),
             Self::Superseded { by } => write!(f, "superseded by deployment {by}"),
+            Self::Observed => f.write_str("it was not run, as the daemon only observes"),
             Self::Withdrawn => f.write_str("the application was removed"),
         }
     }

@@ -78,6 +78,9 @@ fn sentence(event: &Event) -> String {
             };
             observed(plugin, finding, &drift.summary)
         }
+        Event::ApprovalAsked { stage, question, .. } => format!("{stage} asks: {question}"),
+        Event::ApprovalGiven { stage, by, .. } => format!("{by} approved what {stage} asked"),
+        Event::ObservationEnded => "it is no longer only observed".to_owned(),
         Event::RepairAbandoned { repairs } => {
             format!(
                 "gave up after {}: the drift keeps returning",

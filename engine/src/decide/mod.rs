@@ -2,6 +2,7 @@
 
 mod discovery;
 mod ending;
+mod findings;
 mod observing;
 mod people;
 mod stages;
@@ -9,7 +10,7 @@ mod triggers;
 
 use std::sync::Arc;
 
-pub(crate) use observing::REPAIRS_MAX;
+pub(crate) use findings::REPAIRS_MAX;
 
 use crate::{
     Application, ApplicationId, Cause, Command, Deployment, DeploymentId, Event, Operation, Record,
@@ -22,6 +23,7 @@ pub fn decide(state: &State, command: Command, now: Timestamp) -> Result<Vec<Rec
     let mut draft = Draft { state: state.clone(), now, cause: Cause::Daemon, records: Vec::new() };
     match command {
         Command::StartDaemon { version, repositories } => draft.start(version, &repositories),
+        Command::StopObserving => draft.stop_observing(),
         Command::Discover(scan) => draft.discover(scan),
         Command::Sync { application, strategy, by } => draft.sync(application, strategy, by)?,
         Command::Approve { deployment, stage, by } => {
@@ -33,6 +35,8 @@ pub fn decide(state: &State, command: Command, now: Timestamp) -> Result<Vec<Rec
         Command::Cancel { deployment, roll_back, by } => draft.cancel(deployment, roll_back, by)?,
         Command::Retry { deployment, by } => draft.retry(deployment, by)?,
         Command::FinishPlanning { deployment, plan } => draft.finish_planning(deployment, plan)?,
+        Command::Observe { deployment, plan } => draft.observe(deployment, plan)?,
+        Command::AskApproval { attempt, question } => draft.ask_approval(attempt, question)?,
         Command::StartStage(attempt) => draft.start_stage(attempt)?,
         Command::AbandonStage { attempt, reason } => draft.abandon_stage(attempt, reason)?,
         Command::FinishStage { attempt, report } => draft.finish_stage(attempt, report)?,

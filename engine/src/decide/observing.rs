@@ -1,73 +1,27 @@
-//! Live state and drift: recorded only when they change, and repaired only while that helps.
+//! Running beside another tool. Deployments are triggered and planned as ever, and then end
+//! without a stage being run; what is live is compared with the commit that each would have deployed.
 
 use super::Draft;
-use crate::{
-    ApplicationId, Cause, Drift, Event, Health, Refusal, Span, Trigger, Verdict, Work, due,
-};
-
-/// After this many repairs that did not last, something else is making the change, and fighting
-/// it helps nobody.
-pub(crate) const REPAIRS_MAX: u32 = 5;
-
-/// A repair that held for this long worked; later drift is a new matter.
-const REPAIR_HELD: Span = Span::from_secs(60 * 60);
+use crate::{Cause, DeploymentId, Ending, Event, Plan, Refusal, Rollback, Trigger, Work};
 
 impl Draft {
-    pub(super) fn report_health(
-        &mut self,
-        id: ApplicationId,
-        epoch: u64,
-        plugin: String,
-        health: Health,
-    ) -> Result<(), Refusal> {
-        let application = self.application(id)?;
-        if application.epoch != epoch {
-            return Err(Refusal::Stale);
-        }
-        if !application.health.get(&plugin).is_some_and(|known| health.repeats(&known.finding)) {
-            self.emit(id, Event::HealthChanged { plugin, health });
-        }
+    pub(super) fn observe(&mut self, id: DeploymentId, plan: Plan) -> Result<(), Refusal> {
+        let deployment = self.owed(id, Work::Plan(id))?;
+        self.adopt(&deployment, plan);
+        self.end(&deployment, Ending::Observed, Rollback::NotNeeded);
         Ok(())
     }
 
-    pub(super) fn report_drift(
-        &mut self,
-        id: ApplicationId,
-        epoch: u64,
-        plugin: String,
-        drift: Drift,
-    ) -> Result<(), Refusal> {
-        let application = self.application(id)?;
-        if application.epoch != epoch || !application.is_at_rest() {
-            return Err(Refusal::Stale);
+    /// The commits that were only observed are now due.
+    pub(super) fn stop_observing(&mut self) {
+        let applications = self.state.applications.clone();
+        for application in applications.values().filter(|found| found.observed.is_some()) {
+            self.cause = Cause::Daemon;
+            self.emit(application.id, Event::ObservationEnded);
+            let wanted = application.policy().is_some_and(|policy| policy.on_commit);
+            if wanted && application.is_behind() && application.queue.is_empty() {
+                self.trigger_head(application.id, Trigger::Commit);
+            }
         }
-        if !application.drift.get(&plugin).is_some_and(|known| drift.repeats(&known.finding)) {
-            self.emit(id, Event::DriftChanged { plugin, drift });
-        }
-        Ok(())
-    }
-
-    /// Deploys the deployed commit again, never the head.
-    pub(super) fn repair(&mut self, id: ApplicationId) -> Result<(), Refusal> {
-        let application = self.application(id)?;
-        let drift =
-            (application.drift.values()).find(|drift| drift.finding.verdict == Verdict::OutOfSync);
-        let (Work::Repair, Some(drift), Some(deployed), Some(last)) =
-            (due(&application, self.now).work, drift, &application.deployed, &application.last)
-        else {
-            return Err(Refusal::Stale);
-        };
-        let repairs = match last.trigger {
-            Trigger::Repair { round } if drift.since < last.updated_at + REPAIR_HELD => round,
-            _ => 0,
-        };
-        self.cause = Cause::Event(drift.event);
-        if repairs >= REPAIRS_MAX {
-            self.emit(id, Event::RepairAbandoned { repairs });
-        } else {
-            let trigger = Trigger::Repair { round: repairs + 1 };
-            self.trigger(&application, deployed.revision.clone(), trigger);
-        }
-        Ok(())
     }
 }

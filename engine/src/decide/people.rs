@@ -4,11 +4,35 @@
 use super::Draft;
 use super::triggers::accepts_commands;
 use crate::{
-    Cause, DeploymentId, Ending, Event, Operation, Outcome, Phase, Progress, Refusal, Rollback,
-    StageId, Status, Stop, Trigger,
+    Attempt, Cause, DeploymentId, Ending, Event, Operation, Outcome, Phase, Progress, Refusal,
+    Rollback, StageId, Status, Stop, Trigger, Work,
 };
 
+/// One for each of many targets is conceivable; more is a plugin in a loop.
+const QUESTIONS_MAX: usize = 100;
+
 impl Draft {
+    pub(super) fn ask_approval(
+        &mut self,
+        attempt: Attempt,
+        question: String,
+    ) -> Result<(), Refusal> {
+        let deployment = self.owed(attempt.deployment, Work::Attend(attempt))?;
+        let (plan, run) = deployment.stage(attempt.stage).ok_or(Refusal::Stale)?;
+        if run.questions.iter().any(|asked| asked.text == question) {
+            return Ok(());
+        }
+        if plan.operation == Some(Operation::Approve) {
+            return Err(Refusal::GateAsks);
+        }
+        if run.questions.len() >= QUESTIONS_MAX {
+            return Err(Refusal::TooManyQuestions(QUESTIONS_MAX));
+        }
+        let Attempt { deployment: id, stage, .. } = attempt;
+        self.emit(deployment.application, Event::ApprovalAsked { deployment: id, stage, question });
+        Ok(())
+    }
+
     pub(super) fn signal(
         &mut self,
         id: DeploymentId,
@@ -33,6 +57,10 @@ impl Draft {
         if operation == Operation::Skip && run.progress == Progress::Held && !gate {
             self.finish(&deployment, stage, Outcome::Skipped(format!("{by} asked for it")));
             self.settle(id);
+            return Ok(());
+        }
+        if operation == Operation::Approve && run.open_question().is_some() {
+            self.emit(deployment.application, Event::ApprovalGiven { deployment: id, stage, by });
             return Ok(());
         }
         if plan.operation != Some(operation) || run.progress == Progress::NotStarted {

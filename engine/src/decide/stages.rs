@@ -19,21 +19,23 @@ impl Draft {
         plan: Result<Plan, String>,
     ) -> Result<(), Refusal> {
         let deployment = self.owed(id, Work::Plan(id))?;
-        let plan = match plan {
-            Ok(plan) => Arc::new(plan),
+        match plan {
+            Ok(plan) => self.adopt(&deployment, plan),
             Err(cause) => {
                 let ending = Ending::Failed(format!("cannot plan {}: {cause}", deployment.name));
                 self.end(&deployment, ending, Rollback::NotNeeded);
-                return Ok(());
             }
-        };
-        let deployed = self.state.unfinished(id).and_then(|(owner, _)| owner.deployed.as_ref());
-        let running = deployed.map(|deployed| deployed.revision.clone());
-        let deadline = self.now + plan.timeout;
-        let event = Event::DeploymentPlanned { deployment: id, plan, running, deadline };
-        self.emit(deployment.application, event);
+        }
         self.settle(id);
         Ok(())
+    }
+
+    pub(super) fn adopt(&mut self, deployment: &Deployment, plan: Plan) {
+        let owner = self.state.application(deployment.application);
+        let running = owner.and_then(|owner| Some(owner.deployed.as_ref()?.revision.clone()));
+        let (id, deadline, plan) = (deployment.id, self.now + plan.timeout, Arc::new(plan));
+        let event = Event::DeploymentPlanned { deployment: id, plan, running, deadline };
+        self.emit(deployment.application, event);
     }
 
     pub(super) fn start_stage(&mut self, attempt: Attempt) -> Result<(), Refusal> {
@@ -138,7 +140,7 @@ impl Draft {
     }
 
     /// The deployment, if this work on it is due.
-    fn owed(&mut self, id: DeploymentId, work: Work) -> Result<Deployment, Refusal> {
+    pub(super) fn owed(&mut self, id: DeploymentId, work: Work) -> Result<Deployment, Refusal> {
         let (application, deployment) = self.state.unfinished(id).ok_or(Refusal::Stale)?;
         if due(application, self.now).work != work {
             return Err(Refusal::Stale);

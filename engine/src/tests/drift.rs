@@ -103,3 +103,17 @@ fn nothing_is_repaired_after_a_failure_that_was_not_rolled_back() {
     assert_eq!(story.attempt(found(&story, Verdict::OutOfSync, "half")), Err(Refusal::Stale));
     assert_eq!(story.attempt(Command::Repair(story.shop().id)), Err(Refusal::Stale));
 }
+
+#[test]
+fn an_observed_commit_is_compared_with_and_never_repaired_until_observing_stops() {
+    let mut story = Story::default();
+    story.push_with(Policy { on_out_of_sync: Some(Span::from_secs(0)), ..policy() });
+    story.when(Command::Observe { deployment: story.active().id, plan: plan([host("SYNC")]) });
+    assert_eq!(story.drift().due(), Work::Idle(Idle::Observing));
+    assert!(story.shop().deployed.is_none());
+    assert!(why(story.shop(), story.now).contains("it would deploy commit-1 with SYNC"));
+
+    story.when(Command::StopObserving);
+    assert!(story.shop().drift.is_empty());
+    assert_eq!(story.succeed().deployed_commit(), "commit-1");
+}

@@ -86,3 +86,28 @@ fn a_failure_that_a_newer_deployment_has_followed_cannot_be_retried() {
     story.plan(plan([host("SYNC")])).run(Report::Succeeded);
     assert_eq!(story.attempt(retry), Err(Refusal::NotLatest));
 }
+
+fn ask(story: &mut Story, question: &str) -> usize {
+    let command = Command::AskApproval { attempt: story.running(), question: question.into() };
+    story.attempt(command).unwrap().len()
+}
+
+#[test]
+fn an_approval_answers_only_the_question_that_is_shown() {
+    let mut story = planned(plan([host("SYNC")]));
+    assert_eq!(approve(story.start(), "ada"), Err(Refusal::NothingToApprove));
+    assert_eq!(ask(&mut story, "delete on eu?") + ask(&mut story, "delete on us?"), 2);
+    assert!(story.active().reason().ends_with("delete on eu?"));
+    approve(&mut story, "ada").unwrap();
+    assert!(story.active().reason().ends_with("delete on us?"));
+}
+
+#[test]
+fn a_later_attempt_keeps_the_answers_and_asks_the_open_questions_again() {
+    let mut story = planned(plan([host("SYNC")]));
+    ask(story.start(), "delete on eu?");
+    approve(&mut story, "ada").unwrap();
+    ask(&mut story, "delete on us?");
+    assert_eq!(approve(story.finish(crashed()).start(), "ada"), Err(Refusal::NothingToApprove));
+    assert_eq!((ask(&mut story, "delete on eu?"), ask(&mut story, "delete on us?")), (0, 1));
+}

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, anyhow};
 use penstock_protocol::MESSAGE_BYTES_MAX;
+use penstock_protocol::extensions::AwaitApprovalRequest;
+use penstock_protocol::extensions::approval_service_client::ApprovalServiceClient;
 use penstock_protocol::service::plugin_service_client::PluginServiceClient;
 use penstock_protocol::service::{
     GetApplicationSharedObjectRequest, GetDeploymentPluginMetadataRequest,
@@ -94,6 +96,14 @@ impl Host {
         let reply = reply.with_context(|| format!("cannot read shared metadata {key}"))?;
         let reply = reply.into_inner();
         Ok(reply.found.then_some(reply.value))
+    }
+
+    pub(crate) async fn approval(&self, id: &StageId, question: String) -> Result<String> {
+        let StageId { deployment: deployment_id, stage: stage_id } = id.clone();
+        let request = AwaitApprovalRequest { deployment_id, stage_id, question };
+        let reply = ApprovalServiceClient::new(self.channel.clone()).await_approval(request).await;
+        let reply = self.settle(reply).context("cannot ask for approval")?;
+        Ok(reply.into_inner().approver)
     }
 
     pub(crate) fn client(&self) -> PluginServiceClient<Channel> {

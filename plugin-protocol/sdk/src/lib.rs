@@ -39,6 +39,8 @@
 //! | [`Deployment`] | also deploy to targets, with or without a pipeline |
 //! | [`Livestate`] | say what is running, and whether it is healthy |
 //! | [`Drift`] | say whether what is running matches a commit |
+//! | [`Preview`] | say what a commit would change |
+//! | [`Traffic`] | say how traffic is split between variants |
 //!
 //! # Configuration
 //!
@@ -50,6 +52,7 @@
 
 mod application;
 mod cancellation;
+mod changes;
 mod commands;
 mod decode;
 mod duration;
@@ -59,26 +62,31 @@ mod live;
 mod log;
 mod plan;
 mod plugin;
+mod preview;
 mod rpc;
 mod server;
 mod shell;
 mod stage;
+mod traffic;
 
 #[doc(no_inline)]
 pub use anyhow::{Error, Result};
 
 pub use application::{Application, Change, DeploymentInfo, Source, Target};
 pub use cancellation::Cancellation;
+pub use changes::Changes;
 pub use commands::{Command, CommandKind, Commands};
 pub use duration::GoDuration;
 pub use host::{Host, Metadata};
 pub use live::{Health, LiveReport, Resource, SyncState};
 pub use log::Log;
 pub use plan::{ConfiguredStage, Pipeline, PlannedStage, QuickSync, Strategy, Version};
-pub use plugin::{Deployment, Drift, Livestate, Plugin, Stages};
+pub use plugin::{Deployment, Drift, Livestate, Plugin, Preview, Stages, Traffic};
+pub use preview::TargetPreview;
 pub use server::{Server, SourceAccess};
 pub use shell::Shell;
 pub use stage::{Outcome, Stage};
+pub use traffic::Weights;
 
 /// A time as the protocol wants it: Unix seconds, above zero.
 fn unix_seconds(time: std::time::SystemTime) -> i64 {

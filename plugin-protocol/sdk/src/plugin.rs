@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Application, Change, ConfiguredStage, LiveReport, Outcome, Pipeline, PlannedStage, QuickSync,
-    Result, Stage, Strategy, SyncState, Version,
+    Result, Stage, Strategy, SyncState, TargetPreview, Version, Weights,
 };
 
 /// Names the types of a plugin's settings. Use `()` for those it does not have.
@@ -84,4 +84,23 @@ pub trait Drift: Plugin {
         &self,
         application: &Application<Self>,
     ) -> impl Future<Output = Result<SyncState>> + Send;
+}
+
+/// A plugin that shows what a commit would change, before it is merged.
+pub trait Preview: Plugin {
+    /// Compares the application's source, which is the proposed commit, with what is live on each
+    /// of its targets. It must change nothing.
+    fn preview(
+        &self,
+        application: &Application<Self>,
+    ) -> impl Future<Output = Result<Vec<TargetPreview>>> + Send;
+}
+
+/// A plugin that splits traffic between variants.
+pub trait Traffic: Plugin {
+    /// Reads the weights that are in force on the application's targets now.
+    fn traffic(
+        &self,
+        application: &Application<Self>,
+    ) -> impl Future<Output = Result<Vec<Weights>>> + Send;
 }

@@ -9,8 +9,9 @@ use futures_util::future::BoxFuture;
 
 use crate::launch::{self, Invocation, Settings};
 use crate::{
-    Application, Change, Deployment, Drift, LiveReport, Livestate, Outcome, Pipeline, PlannedStage,
-    Plugin, QuickSync, Result, Stage, Stages, Strategy, SyncState, Version, rpc,
+    Application, Change, Changes, Deployment, Drift, LiveReport, Livestate, Outcome, Pipeline,
+    PlannedStage, Plugin, Preview, QuickSync, Result, Stage, Stages, Strategy, SyncState,
+    TargetPreview, Traffic, Version, Weights, rpc,
 };
 
 /// Plugins mostly wait. The second thread keeps calls answered while one stage computes.
@@ -29,6 +30,9 @@ pub struct Server<P: Plugin> {
     pub(crate) deployment: Option<DeploymentMethods<P>>,
     pub(crate) livestate: Option<Method<P, Application<P>, LiveReport>>,
     pub(crate) drift: Option<Method<P, Application<P>, SyncState>>,
+    pub(crate) preview: Option<Method<P, Application<P>, Vec<TargetPreview>>>,
+    pub(crate) traffic: Option<Method<P, Application<P>, Vec<Weights>>>,
+    pub(crate) changes: Option<Changes>,
 }
 
 /// What a plugin does with the directory of a [`Source`](crate::Source). The less it claims, the
@@ -72,6 +76,9 @@ impl<P: Plugin> Server<P> {
             deployment: None,
             livestate: None,
             drift: None,
+            preview: None,
+            traffic: None,
+            changes: None,
         }
     }
 
@@ -116,6 +123,30 @@ impl<P: Plugin> Server<P> {
         P: Drift,
     {
         self.drift = Some(|plugin, application| Box::pin(plugin.detect(application)));
+        self
+    }
+
+    /// Offers the plugin's [`Preview`].
+    pub fn preview(mut self) -> Self
+    where
+        P: Preview,
+    {
+        self.preview = Some(|plugin, application| Box::pin(plugin.preview(application)));
+        self
+    }
+
+    /// Offers the plugin's [`Traffic`].
+    pub fn traffic(mut self) -> Self
+    where
+        P: Traffic,
+    {
+        self.traffic = Some(|plugin, application| Box::pin(plugin.traffic(application)));
+        self
+    }
+
+    /// Passes these notices on to the host. PipeCD's piped does not listen, and keeps polling.
+    pub fn changes(mut self, changes: Changes) -> Self {
+        self.changes = Some(changes);
         self
     }
 

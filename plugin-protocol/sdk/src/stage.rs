@@ -102,6 +102,17 @@ impl<P: Plugin> Stage<P> {
         Commands::new(self.host(), &self.id)
     }
 
+    /// Waits until a person approves what the question describes, and gives their name. A later
+    /// attempt that asks the very same question has its answer at once. It fails if the stage is
+    /// cancelled, and under PipeCD's piped, which cannot ask.
+    pub async fn approval(&self, question: impl Into<String>) -> Result<String> {
+        let question = question.into();
+        self.log.info(format!("Waiting for approval: {question}")).await;
+        let approver = self.cancellation.guard(self.host().approval(&self.id, question)).await??;
+        self.log.info(format!("Approved by {approver}")).await;
+        Ok(approver)
+    }
+
     /// Values that last across this stage's attempts.
     pub fn metadata(&self) -> Metadata<'_> {
         Metadata::new(self.host(), &self.id, Scope::Stage)

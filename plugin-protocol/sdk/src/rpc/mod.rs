@@ -3,6 +3,7 @@
 mod execute;
 mod inputs;
 mod observe;
+mod outlook;
 mod plan;
 mod running;
 
@@ -15,10 +16,13 @@ use anyhow::{Context, anyhow};
 use futures_util::FutureExt;
 use penstock_protocol::MESSAGE_BYTES_MAX;
 use penstock_protocol::deployment::deployment_service_server::DeploymentServiceServer;
+use penstock_protocol::extensions::change_service_server::ChangeServiceServer;
 use penstock_protocol::extensions::describe_service_server::DescribeServiceServer;
 use penstock_protocol::extensions::drift_service_server::DriftServiceServer;
 use penstock_protocol::extensions::stop_service_server::StopServiceServer;
+use penstock_protocol::extensions::traffic_service_server::TrafficServiceServer;
 use penstock_protocol::livestate::livestate_service_server::LivestateServiceServer;
+use penstock_protocol::planpreview::plan_preview_service_server::PlanPreviewServiceServer;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -102,6 +106,9 @@ fn routes<P: Plugin>(state: &Arc<State<P>>) -> Routes {
     Routes::new(DeploymentServiceServer::new(service()).max_decoding_message_size(limit))
         .add_service(LivestateServiceServer::new(service()).max_decoding_message_size(limit))
         .add_service(DriftServiceServer::new(service()).max_decoding_message_size(limit))
+        .add_service(PlanPreviewServiceServer::new(service()).max_decoding_message_size(limit))
+        .add_service(TrafficServiceServer::new(service()).max_decoding_message_size(limit))
+        .add_service(ChangeServiceServer::new(service()))
         .add_service(DescribeServiceServer::new(service()))
         .add_service(StopServiceServer::new(service()))
 }

@@ -21,6 +21,9 @@ impl<P: Plugin> DescribeService for Service<P> {
             server.deployment.is_some().then_some(Interface::Deployment),
             server.livestate.is_some().then_some(Interface::Livestate),
             server.drift.is_some().then_some(Interface::Drift),
+            server.preview.is_some().then_some(Interface::PlanPreview),
+            server.traffic.is_some().then_some(Interface::Traffic),
+            server.changes.is_some().then_some(Interface::Changes),
         ];
         let source_access = match server.source_access {
             SourceAccess::Write => extensions::SourceAccess::Write,
