@@ -44,6 +44,9 @@ pub(super) fn render(
     if !app.stages.is_empty() {
         spec["pipeline"] = json!({ "stages": app.stages.iter().map(stage).collect::<Json>() });
     }
+    if !app.ignored_fields.is_empty() {
+        spec["driftDetection"] = json!({ "ignoreFields": app.ignored_fields });
+    }
     if let Some(notification) = notification {
         spec["notification"] = notification;
     }

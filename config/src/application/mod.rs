@@ -40,6 +40,8 @@ pub struct Application {
     pub on_out_of_sync: Option<Duration>,
     /// `spec.notification`, as JSON.
     pub notification: Option<String>,
+    /// `spec.driftDetection.ignoreFields`, which are the plugins' to interpret.
+    pub ignored_fields: Vec<String>,
     /// This application alone as v1 JSON, whatever form its file has: what plugins are sent.
     pub json: Vec<u8>,
     pub warnings: Vec<Problem>,

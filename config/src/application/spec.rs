@@ -64,6 +64,9 @@ fn application(metadata: &Section, spec: &Section) -> Result<Application> {
         on_command: triggers.on_command,
         on_out_of_sync: triggers.on_out_of_sync,
         notification: notification.as_ref().map(Json::to_string),
+        ignored_fields: spec
+            .get("driftDetection")
+            .section(|drift| drift.get("ignoreFields").list(ignored_field))?,
         json: Vec::new(),
         warnings: Vec::new(),
     };
@@ -82,7 +85,7 @@ fn check_unsupported(spec: &Section) -> Result<()> {
     spec.unsupported("encryption", "deploy files without their secrets")?;
     spec.unsupported("attachment", "deploy files without their attachments")?;
     spec.unsupported("dependsOn", "deploy applications in the wrong order")?;
-    spec.without_effect(&["postSync", "eventWatcher", "driftDetection"]);
+    spec.without_effect(&["postSync", "eventWatcher"]);
     for field in V0_SETTINGS.map(|key| spec.get(key)).iter().filter(|field| field.is_set()) {
         field.warn("has no effect here; move it under its plugin in `spec.plugins`");
     }
@@ -104,6 +107,17 @@ fn deploy_targets(field: &Field) -> Result<Vec<String>> {
     let (mut names, mut seen) = (field.texts()?, HashSet::new());
     names.retain(|name| seen.insert(name.clone()));
     Ok(names)
+}
+
+/// A Go plugin refuses the whole file unless each entry has exactly one `#`.
+fn ignored_field(field: Field) -> Result<String> {
+    let text = field.required_text()?;
+    if text.matches('#').count() != 1 {
+        return Err(
+            field.problem("must have one `#`, as in apps/v1:Deployment:shop:web#spec.replicas")
+        );
+    }
+    Ok(text)
 }
 
 fn plugin_settings(field: &Field) -> Result<Vec<(String, Json)>> {

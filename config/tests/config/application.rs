@@ -83,6 +83,14 @@ fn the_json_for_plugins_loads_as_the_same_application() {
 }
 
 #[test]
+fn ignored_fields_are_checked_and_reach_plugins() {
+    let app = app("driftDetection: {ignoreFields: ['v1:Service:shop:web#spec.type']}");
+    let sent = json!({"ignoreFields": ["v1:Service:shop:web#spec.type"]});
+    assert_eq!((&json_of(&app)["spec"]["driftDetection"], app.warnings), (&sent, vec![]));
+    assert_refused("driftDetection: {ignoreFields: [spec.type]}", 5, "must have one `#`");
+}
+
+#[test]
 fn metadata_is_folded_into_the_spec() {
     let file = "apiVersion: pipecd.dev/v1beta1\nkind: Application\n\
         metadata: {name: café 1, labels: {kind: HOST}}\nspec: {labels: {live: true}}";

@@ -165,6 +165,17 @@ impl<P: Plugin> Source<P> {
         decode::value(document.spec.plugins.remove(plugin).unwrap_or_default())
             .with_context(|| format!("bad spec.plugins.{plugin} in {file}"))
     }
+
+    /// The application's `spec.driftDetection.ignoreFields`, each written `OBJECT#PATH`.
+    pub fn ignored_fields(&self) -> Result<Vec<String>> {
+        let read = |document: Value| match &document["spec"]["driftDetection"]["ignoreFields"] {
+            Value::Null => Ok(Vec::new()),
+            entries => decode::value(entries.clone()),
+        };
+        decode::document(&self.message.application_config).and_then(read).with_context(|| {
+            format!("bad spec.driftDetection.ignoreFields in {}", self.config_filename())
+        })
+    }
 }
 
 /// A place to deploy to, from the plugin's `deployTargets` in the Piped file.
