@@ -116,6 +116,24 @@ fn a_directory_with_someones_files_is_refused_and_untouched() {
     assert_eq!(world.read("mine/piped.yaml"), "precious");
 }
 
+#[test]
+fn a_kill_leaves_no_socket_behind_where_the_directory_is_too_awkward_to_hold_it() {
+    let mut world = World::new();
+    world.data_dir = world.path(AWKWARD);
+    let socket = |world: &mut World| {
+        world.start();
+        world.keeper_pid("host");
+        let socket = world.data_dir.join("plugins/host.sock").read_link().unwrap();
+        socket.parent().unwrap().to_owned()
+    };
+    let first = socket(&mut world);
+    world.kill();
+    assert!(first.exists());
+    let second = socket(&mut world);
+    world.stop();
+    assert!(!first.exists() && !second.exists());
+}
+
 /// In a process group of its own, as a shell would start it.
 fn start(world: &World, arguments: &[&str]) -> Child {
     fs::create_dir(world.path("tmp")).unwrap();

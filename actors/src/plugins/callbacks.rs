@@ -40,7 +40,6 @@ pub(super) fn serve(
     socket: &Path,
     mark: &str,
 ) -> std::io::Result<Task> {
-    let _ = std::fs::remove_file(socket);
     let connections = UnixListenerStream::new(UnixListener::bind(socket)?);
     let (caller, mark) = (plugin.name().to_owned(), mark.to_owned());
     let callbacks = Callbacks { services: services.clone(), caller, mark };

@@ -132,6 +132,11 @@ fn socket_path(
     plugin: &Plugin,
 ) -> std::io::Result<(PathBuf, Option<TempDir>)> {
     let usual = services.plugins.directory.join(format!("{}.sock", plugin.name()));
+    // A killed daemon cannot remove a socket that it made elsewhere, so this link remembers it.
+    if let Ok(old) = usual.read_link() {
+        let _ = std::fs::remove_file(&old).map(|()| old.parent().map(std::fs::remove_dir));
+    }
+    let _ = std::fs::remove_file(&usual);
     // The address is sent as a URL, in which other characters would mean something.
     let plain = |path: &str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     if usual.to_str().is_some_and(|path| path.len() <= SOCKET_PATH_MAX && plain(path)) {
@@ -140,7 +145,9 @@ fn socket_path(
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let directory =
         tempfile::Builder::new().prefix("penstock-").permissions(private).tempdir_in("/tmp")?;
-    Ok((directory.path().join("callbacks.sock"), Some(directory)))
+    let socket = directory.path().join("callbacks.sock");
+    std::os::unix::fs::symlink(&socket, &usual)?;
+    Ok((socket, Some(directory)))
 }
 
 fn orders(services: &Services, plugin: &Plugin, port: u16, host: &str, mark: String) -> Orders {

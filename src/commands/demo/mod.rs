@@ -8,6 +8,7 @@ mod progress;
 mod sandbox;
 mod scenes;
 
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -47,9 +48,12 @@ pub(crate) fn run(Arguments { dir, once }: Arguments) -> Result<()> {
         if once { Ok(()) } else { afterwards::stay(&mut demo) }
     });
     narrator.erase();
+    // A reader that has had enough, as with `| head`, stops the demo as a signal does.
+    let io_error = result.as_ref().err().and_then(|error| error.downcast_ref::<io::Error>());
+    let stopped = stop.is_asked() || io_error.is_some_and(|it| it.kind() == ErrorKind::BrokenPipe);
     match result {
-        Err(_) if stop.is_asked() && once => bail!("the demo was stopped before its end"),
-        Err(error) if !stop.is_asked() => {
+        Err(_) if stopped && once => bail!("the demo was stopped before its end"),
+        Err(error) if !stopped => {
             let log = sandbox.keep().join(sandbox::LOG);
             Err(anyhow!("{error:#}; the daemon's log is in {}", log.display()))
         }

@@ -37,7 +37,9 @@ impl Progress {
 }
 
 fn label(stage: &Stage) -> String {
-    format!("{:<14} {:<24}", stage.name, stage.description)
+    let unnamed_rollback = stage.rollback && stage.description.is_empty();
+    let description = if unnamed_rollback { "roll back" } else { &stage.description };
+    format!("{:<14} {description:<24}", stage.name)
 }
 
 fn effort(stage: &Stage) -> String {

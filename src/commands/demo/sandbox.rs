@@ -49,8 +49,12 @@ impl Sandbox {
     }
 
     fn set_up(path: &Path, temporary: Option<TempDir>) -> Result<Self> {
-        let is_text = std::path::absolute(path)?.to_str().is_some();
-        ensure!(is_text, "plugins are sent paths as text, and this one is not UTF-8");
+        let whole = std::path::absolute(path)?;
+        ensure!(
+            whole.to_str().is_some_and(|text| !text.contains(char::is_control)),
+            "its path must be UTF-8 with no control characters, to serve as a Git remote"
+        );
+        ensure!(path.is_dir() || !path.exists(), "it is not a directory");
         fs::create_dir_all(path)?;
         let root = path.canonicalize()?;
         let marker = take(&root)?;
