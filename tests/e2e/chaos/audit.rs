@@ -30,13 +30,14 @@ pub(super) fn audit(world: &World, heard: &Heard, deployments: &[Value]) {
     let ended: HashSet<_> = of_kind("DeploymentEnded").map(|it| &it["deployment"]).collect();
     let stuck = of_kind("DeploymentTriggered").filter(|it| !ended.contains(&it["deployment"]));
     let overlaps = ledger.lines().filter(|line| line.contains("\tOVERLAP "));
-    let findings: [(&str, Vec<String>); 7] = [
+    let findings: [(&str, Vec<String>); 8] = [
         ("acknowledged events lost", lost_events(log, heard)),
         ("answered commands lost", lost_commands(log, heard)),
         ("stuck deployments", stuck.map(Value::to_string).collect()),
         ("overlapping attempts", overlaps.map(str::to_owned).collect()),
         ("finished stages run again", repeats(log, &scripts)),
         ("successes that never ran", hollow_successes(deployments, &ledger)),
+        ("scripts not undone", not_undone(deployments, &ledger)),
         ("endings changed by a kill", wrong_endings(deployments)),
     ];
     tell(findings.each_ref().map(|(what, found)| format!("{} {what}", found.len())).join(", "));
@@ -86,14 +87,36 @@ fn repeats(log: &[Value], scripts: &[Attempt]) -> Vec<String> {
     found
 }
 
+/// An `onRollback` rightly does nothing if its `run` was killed before it began. See `not_undone`.
 fn hollow_successes(deployments: &[Value], ledger: &str) -> Vec<String> {
     let completed: HashSet<_> = noted(ledger, "end").into_iter().collect();
     let claimed = deployments.iter().flat_map(|deployment| {
         (list(&deployment["stages"]).iter())
             .filter(|stage| stage["plugin"] == "script" && stage["status"] == "SUCCESS")
+            .filter(|stage| stage["rollback"] == false)
             .map(|stage| attempt(&deployment["id"], &stage["id"], stage))
     });
     claimed.filter(|it| !completed.contains(it)).map(|it| format!("{it:?}")).collect()
+}
+
+/// A rollback that succeeded must have completed an `onRollback` for each script that began.
+fn not_undone(deployments: &[Value], ledger: &str) -> Vec<String> {
+    let stages_that = |word| -> HashSet<_> {
+        noted(ledger, word).into_iter().map(|(deployment, stage, _)| (deployment, stage)).collect()
+    };
+    let (begun, completed) = (stages_that("start"), stages_that("end"));
+    let rolled_back = deployments.iter().filter(|deployment| deployment["rollback"] == "SUCCESS");
+    let short = rolled_back.filter(|deployment| {
+        let count = |among: &HashSet<_>, rollback: bool| {
+            (list(&deployment["stages"]).iter())
+                .filter(|stage| stage["rollback"] == rollback)
+                .map(|stage| (text(&deployment["id"]).to_owned(), text(&stage["id"]).to_owned()))
+                .filter(|stage| among.contains(stage))
+                .count()
+        };
+        count(&completed, true) < count(&begun, false)
+    });
+    short.map(Value::to_string).collect()
 }
 
 /// A stage may fail only by its own `exit 7`, or by reaching the limit on interruptions.
