@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use penstock_server::views::Failure;
-use reqwest::blocking::RequestBuilder;
+use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::{Method, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -115,6 +115,11 @@ impl Client {
         }
     }
 
+    /// An answer of any size, to be read as it arrives.
+    pub(crate) fn download(&self, path: &[&str]) -> Result<Response> {
+        accepted(self.request(Method::GET, path)?)
+    }
+
     fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let address = match &self.daemon {
             Daemon::Local(data_dir) => data_dir.address().context(Unreachable)?,
@@ -129,13 +134,17 @@ impl Client {
 }
 
 fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    let body = accepted(request)?.bytes().context(Unreachable)?;
+    serde_json::from_slice(&body).context("the daemon's answer is not what was expected")
+}
+
+fn accepted(request: RequestBuilder) -> Result<Response> {
     let response = request.send().context(Unreachable)?;
-    let (status, body) = (response.status(), response.bytes().context(Unreachable)?);
+    let status = response.status();
     if status.is_success() {
-        return serde_json::from_slice(&body)
-            .context("the daemon's answer is not what was expected");
+        return Ok(response);
     }
-    Err(match serde_json::from_slice::<Failure>(&body) {
+    Err(match serde_json::from_slice::<Failure>(&response.bytes().context(Unreachable)?) {
         Ok(failure) => anyhow!(failure.error),
         Err(_) => anyhow!("the daemon answered {status}"),
     })

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{app, demo, deployment, replay, run, status};
+use crate::commands::{app, demo, deployment, replay, run, status, store};
 use crate::data_dir::DataDir;
 use crate::output::Format;
 
@@ -63,6 +63,9 @@ enum Command {
     /// Read the event log, of a running daemon or a stopped one
     #[command(subcommand)]
     Replay(replay::Command),
+    /// Back up, restore, compact and repair the data directory
+    #[command(subcommand)]
+    Store(store::Command),
     /// Keeps one plugin for the daemon. The name is there for `ps`.
     #[command(hide = true)]
     Keeper { plugin: String },
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
         Command::App(command) => app::run(command, &options).map(succeeded),
         Command::Deployment(command) => deployment::run(command, &options).map(succeeded),
         Command::Replay(command) => replay::run(command, &options).map(succeeded),
+        Command::Store(command) => store::run(command, &options).map(succeeded),
         Command::Keeper { .. } => Ok(penstock_actors::keeper::main()),
         Command::Builtin { name, arguments } => builtins::run(&name, arguments),
     };

@@ -43,7 +43,7 @@ pub struct Daemon {
 impl Daemon {
     /// Must be called inside an actix system.
     pub async fn start(settings: Settings, store: Store) -> Result<Self, StartError> {
-        let Store { state, log, history, stage_logs, plugin_data, blobs, .. } = store;
+        let Store { state, log, history, stage_logs, plugin_data, blobs, cursors } = store;
         let plugins = Plugins::new(&settings)?;
         plugins.check_ports()?;
         let Settings { piped, masker, data_dir, tools_dir, observe, .. } = settings;
@@ -67,6 +67,7 @@ impl Daemon {
             stage_logs,
             blobs,
             plugin_data,
+            cursors,
             masker,
             piped,
             repositories,

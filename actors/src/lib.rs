@@ -18,6 +18,7 @@ mod checks;
 mod daemon;
 mod executor;
 mod git_watcher;
+mod housekeeper;
 mod journal;
 mod life;
 mod planner;

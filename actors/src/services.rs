@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use penstock_config::{Masker, Piped};
-use penstock_store::{Blobs, History, PluginData, StageLogs};
+use penstock_store::{Blobs, Cursors, History, PluginData, StageLogs};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,7 @@ pub struct Services {
     pub stage_logs: StageLogs,
     pub blobs: Blobs,
     pub(crate) plugin_data: PluginData,
+    pub(crate) cursors: Cursors,
     pub(crate) piped: Piped,
     pub(crate) masker: Masker,
     pub(crate) repositories: Repositories,

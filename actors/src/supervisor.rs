@@ -14,6 +14,7 @@ use crate::Services;
 use crate::checks::{DriftDetector, Findings, LivestateReporter};
 use crate::executor::StageExecutor;
 use crate::git_watcher::GitWatcher;
+use crate::housekeeper::Housekeeper;
 use crate::life::{Life, Task, sustain};
 use crate::planner::Planner;
 use crate::plugins::PluginManager;
@@ -48,6 +49,7 @@ impl Supervisor {
         let findings = Findings::default();
         let (to_detector, from_reporter) = (findings.clone(), findings);
         self.workers = vec![
+            self.supervise("Housekeeper", always, Housekeeper::new),
             self.supervise("Planner", always, Planner::new),
             self.supervise("DriftDetector", always, move |services, life| {
                 DriftDetector::new(services, life, from_reporter.clone())

@@ -142,7 +142,16 @@ async fn find(services: &Arc<Services>, text: &str) -> Result<Deployment, ApiErr
     if let Some((_, deployment)) = services.journal.state().unfinished(id) {
         return Ok(deployment.clone());
     }
-    read(services, move |services| services.history.deployment(id)).await?.ok_or_else(unknown)
+    if let Some(found) = read(services, move |services| services.history.deployment(id)).await? {
+        return Ok(found);
+    }
+    let archives = read(services, move |services| services.history.archives_of(id)).await?;
+    let file = archives.last().ok_or_else(unknown)?.display();
+    let gone = format!(
+        "deployment {id} has been archived; `penstock replay explain {id} --file {file}` tells its \
+         story"
+    );
+    Err(ApiError::new(StatusCode::GONE, gone))
 }
 
 async fn unfinished(services: &Arc<Services>, text: &str) -> Result<DeploymentId, ApiError> {

@@ -7,6 +7,7 @@ mod error;
 mod health;
 mod replay;
 mod standing;
+mod store;
 pub mod views;
 
 use std::sync::Arc;
@@ -44,6 +45,7 @@ pub fn router(services: Arc<Services>, options: Options) -> Router {
         .route("/deployments/{id}/skip", post(deployments::skip))
         .route("/deployments/{id}/cancel", post(deployments::cancel))
         .route("/deployments/{id}/retry", post(deployments::retry))
+        .route("/store/backup", get(store::backup))
         .route("/events", get(replay::events))
         .route("/state", get(replay::state));
     if options.allow_faults {

@@ -6,3 +6,4 @@ pub(crate) mod deployment;
 pub(crate) mod replay;
 pub(crate) mod run;
 pub(crate) mod status;
+pub(crate) mod store;

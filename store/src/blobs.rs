@@ -1,8 +1,10 @@
 //! Resource listings and diffs, named by their contents. An event holds only the name.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
@@ -10,6 +12,10 @@ use crate::error::{Doing, Error};
 use crate::files;
 
 const DIGEST_DIGITS: usize = 64;
+
+/// A blob is put before the event that names it is written. So one that was put this recently is
+/// kept, named or not.
+const GRACE: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug)]
 pub struct Blobs {
@@ -39,6 +45,9 @@ impl Blobs {
         let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
         if !fs::read(&path).is_ok_and(|stored| stored == bytes) {
             files::replace(&path, bytes)?;
+        } else if files::age(&path)? > GRACE / 2 {
+            let renew = |file: File| file.set_modified(SystemTime::now());
+            File::open(&path).and_then(renew).doing("write", &path)?;
         }
         Ok(name)
     }
@@ -49,13 +58,29 @@ impl Blobs {
         if name.len() != DIGEST_DIGITS || !name.bytes().all(is_digit) {
             return Ok(None);
         }
-        let path = self.directory.join(name);
-        match files::if_present(fs::read(&path)).doing("read", &path)? {
-            Some(bytes) if digest(&bytes) != name => {
-                Err(Error::DamagedFile { path, problem: "it does not match its digest".into() })
+        read(&self.directory.join(name))
+    }
+
+    pub(crate) fn keep_only(&self, named: &BTreeSet<String>) -> Result<(), Error> {
+        for path in files::list(&self.directory)? {
+            let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if name.len() == DIGEST_DIGITS && !named.contains(&*name) && files::age(&path)? > GRACE
+            {
+                files::remove(&path)?;
             }
-            found => Ok(found),
         }
+        Ok(())
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    match files::if_present(fs::read(path)).doing("read", path)? {
+        Some(bytes) if !path.ends_with(digest(&bytes)) => {
+            let problem = "it does not match its digest".into();
+            Err(Error::DamagedFile { path: path.to_owned(), problem })
+        }
+        found => Ok(found),
     }
 }
 

@@ -1,8 +1,12 @@
 //! Values as bytes, and the checksum over them. The one module that knows bincode.
 
+use std::path::Path;
+
 use bincode::config::{self, Config};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::Error;
 
 /// The version of everything that this crate writes.
 pub(crate) const FORMAT: u8 = 1;
@@ -31,6 +35,20 @@ pub(crate) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
 pub(crate) fn unseal(sealed: &[u8]) -> Option<&[u8]> {
     let (bytes, expected) = sealed.split_last_chunk()?;
     (hash(bytes) == *expected).then_some(bytes)
+}
+
+/// A small file's bytes: the format, a value of plain data, and their hash.
+pub(crate) fn to_file(value: &impl Serialize) -> Vec<u8> {
+    seal(encode(&(FORMAT, value)).expect("plain data always encodes"))
+}
+
+pub(crate) fn from_file<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T, Error> {
+    let damaged = |problem| Error::DamagedFile { path: path.to_owned(), problem };
+    match unseal(bytes) {
+        Some([FORMAT, encoded @ ..]) => decode(encoded).map_err(damaged),
+        Some(&[found, ..]) => Err(Error::NewerFormat { path: path.to_owned(), found }),
+        _ => Err(damaged("it does not match its checksum".to_owned())),
+    }
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, String> {

@@ -21,19 +21,23 @@ pub enum Error {
     )]
     InUse { directory: PathBuf, pid: Option<u32> },
 
-    #[error("a replay command is copying the log in {directory}; try again when it has finished")]
+    #[error(
+        "a replay or store command is copying the log in {directory}; try again when it has finished"
+    )]
     BeingCopied { directory: PathBuf },
 
     #[error("there is no event log in {directory}; give the --data-dir that the daemon ran with")]
     NoLog { directory: PathBuf },
 
     #[error(
-        "the event log in {directory} is damaged: {problem}; restore the directory from a backup, \
-         or move it aside to start again with no history"
+        "the event log in {directory} is damaged: {problem}; `penstock store repair --out DIR` \
+         salvages what is left, and `penstock store restore` brings back a backup"
     )]
     DamagedLog { directory: PathBuf, problem: String },
 
-    #[error("{path} is damaged: {problem}; restore it from a backup, or delete it to do without")]
+    #[error(
+        "{path} is damaged: {problem}; take it from a backup (`tar -xf`), or delete it to do without"
+    )]
     DamagedFile { path: PathBuf, problem: String },
 
     #[error(
@@ -57,6 +61,21 @@ pub enum Error {
     /// Apart from `Io`, whose advice is about the data directory.
     #[error("cannot {operation} the export {path}: {cause}")]
     ExportIo { operation: &'static str, path: PathBuf, cause: io::Error },
+
+    #[error("{path} cannot be restored: {problem}; copy it again, or use another backup")]
+    BadBackup { path: PathBuf, problem: String },
+
+    #[error("the backup could not be finished: {cause}")]
+    BackupFailed { cause: String },
+
+    #[error("{directory} is not empty; move it aside, or choose another directory")]
+    NotEmpty { directory: PathBuf },
+
+    #[error("{out} is inside {directory}, which repair must leave as it is; choose another --out")]
+    Inside { out: PathBuf, directory: PathBuf },
+
+    #[error("a `penstock store restore` or `repair` into {directory} did not finish; run it again")]
+    Incomplete { directory: PathBuf },
 
     #[error("cannot store {what}: it is {size} bytes, and the limit is {limit}")]
     TooLarge { what: String, size: usize, limit: usize },

@@ -4,11 +4,12 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::error::{Doing, Error};
 
 /// A fixed name, so that what a crash leaves is overwritten and never piles up.
-const INCOMING: &str = ".incoming";
+pub(crate) const INCOMING: &str = ".incoming";
 
 /// Options for a file that is created if absent, for its owner alone.
 pub(crate) fn private() -> OpenOptions {
@@ -53,15 +54,48 @@ pub(crate) fn sync(path: &Path) -> Result<(), Error> {
 
 /// The files directly in a directory; none if it does not exist.
 pub(crate) fn list(directory: &Path) -> Result<Vec<PathBuf>, Error> {
-    let mut files = Vec::new();
+    entries(directory, false)
+}
+
+pub(crate) fn directories(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+    entries(directory, true)
+}
+
+/// The files at any depth, but for those that are still being written under a dotted name.
+pub(crate) fn walk(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut found = list(directory)?;
+    found.retain(|file| !is_hidden(file));
+    for below in directories(directory)? {
+        found.extend(walk(&below)?);
+    }
+    Ok(found)
+}
+
+pub(crate) fn is_hidden(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Of all the files below a directory.
+pub(crate) fn size(directory: &Path) -> Result<u64, Error> {
+    walk(directory)?.iter().map(|file| Ok(file.metadata().doing("read", file)?.len())).sum()
+}
+
+/// The time since it was written.
+pub(crate) fn age(file: &Path) -> Result<Duration, Error> {
+    let written = file.metadata().and_then(|about| about.modified()).doing("read", file)?;
+    Ok(written.elapsed().unwrap_or_default())
+}
+
+fn entries(directory: &Path, directories: bool) -> Result<Vec<PathBuf>, Error> {
+    let mut found = Vec::new();
     let entries = if_present(fs::read_dir(directory)).doing("list", directory)?;
     for entry in entries.into_iter().flatten() {
         let entry = entry.doing("list", directory)?;
-        if !entry.file_type().doing("list", directory)?.is_dir() {
-            files.push(entry.path());
+        if entry.file_type().doing("list", directory)?.is_dir() == directories {
+            found.push(entry.path());
         }
     }
-    Ok(files)
+    Ok(found)
 }
 
 /// Tells absence, which is often an answer, from failure, which never is.

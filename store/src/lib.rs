@@ -18,25 +18,34 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backup;
 mod blobs;
 mod codec;
+mod cursors;
 mod error;
 pub mod export;
 mod files;
+mod fresh;
 mod lock;
 mod log;
 mod plugin_data;
+mod repair;
+mod retention;
 mod stage_logs;
 
 use std::path::Path;
 
 use penstock_engine::State;
 
+pub use backup::{Backup, back_up_stopped, check_backup, restore};
 pub use blobs::Blobs;
+pub use cursors::{Cursor, Cursors};
 pub use error::Error;
 pub use lock::is_in_use;
-pub use log::{History, Log, SledLog, Snapshot, Stored};
+pub use log::{Compacted, History, Log, SledLog, Snapshot, Stored, compact};
 pub use plugin_data::{PluginData, PluginVersion, Scope};
+pub use repair::{Named, Repaired, repair};
+pub use retention::{CURSOR_LAG_MAX, Limits, Retention, Retired};
 pub use stage_logs::{LogLine, Severity, StageLogs};
 
 /// An open data directory, in parts to hand out. It stays locked until the log and every clone of
@@ -49,6 +58,7 @@ pub struct Store {
     pub stage_logs: StageLogs,
     pub plugin_data: PluginData,
     pub blobs: Blobs,
+    pub cursors: Cursors,
 }
 
 impl Store {
@@ -64,6 +74,7 @@ impl Store {
             stage_logs: StageLogs::open(data_dir)?,
             plugin_data: PluginData::open(data_dir)?,
             blobs: Blobs::open(data_dir)?,
+            cursors: Cursors::open(data_dir),
         })
     }
 }

@@ -11,9 +11,8 @@ use std::path::{Path, PathBuf};
 
 use penstock_engine::{ApplicationId, DeploymentId, Seq, StageId};
 
-use crate::codec::{self, FORMAT};
 use crate::error::{Doing, Error};
-use crate::{blobs, files};
+use crate::{blobs, codec, files};
 
 const KEY_BYTES_MAX: usize = 1 << 10;
 /// What one gRPC message can carry.
@@ -91,7 +90,7 @@ impl PluginData {
             let above = directory.ancestors().skip(1);
             above.take_while(|step| step.starts_with(&self.root)).try_for_each(files::sync)?;
         }
-        write(&directory.join(format!("{}-{at}", number + 1)), &after)
+        files::replace(&directory.join(format!("{}-{at}", number + 1)), &codec::to_file(&after))
     }
 
     pub fn get(&self, scope: &Scope, key: &str) -> Result<Option<Vec<u8>>, Error> {
@@ -131,6 +130,28 @@ impl PluginData {
         }))
     }
 
+    pub(crate) fn forget(&self, deployment: DeploymentId) -> Result<(), Error> {
+        files::remove(&self.root.join(format!("deployments/{deployment}")))
+    }
+
+    /// Deletes the versions of applications' data that had been replaced before this event.
+    pub(crate) fn forget_versions_before(&self, seq: Seq) -> Result<(), Error> {
+        for application in files::directories(&self.root.join("applications"))? {
+            for scope in files::directories(&application)? {
+                let mut old: Vec<_> = (files::list(&scope)?.into_iter())
+                    .filter_map(|path| {
+                        let (number, at) = path.file_name()?.to_str()?.split_once('-')?;
+                        (at.parse::<Seq>().ok()? < seq)
+                            .then_some((number.parse::<u64>().ok()?, path))
+                    })
+                    .collect();
+                old.sort();
+                old.iter().rev().skip(1).try_for_each(|(_, path)| files::remove(path))?;
+            }
+        }
+        Ok(())
+    }
+
     fn directory(&self, scope: &Scope) -> PathBuf {
         self.root.join(scope.path())
     }
@@ -166,16 +187,6 @@ fn newest(directory: &Path) -> Result<(u64, Entries), Error> {
     }
 }
 
-fn write(path: &Path, entries: &Entries) -> Result<(), Error> {
-    let encoded = codec::encode(&(FORMAT, entries)).expect("text and bytes always encode");
-    files::replace(path, &codec::seal(encoded))
-}
-
-fn read(path: &Path) -> Result<Entries, Error> {
-    let damaged = |problem| Error::DamagedFile { path: path.to_owned(), problem };
-    match codec::unseal(&fs::read(path).doing("read", path)?) {
-        Some([FORMAT, encoded @ ..]) => codec::decode(encoded).map_err(damaged),
-        Some(&[found, ..]) => Err(Error::NewerFormat { path: path.to_owned(), found }),
-        _ => Err(damaged("it does not match its checksum".to_owned())),
-    }
+pub(crate) fn read(path: &Path) -> Result<Entries, Error> {
+    codec::from_file(path, &fs::read(path).doing("read", path)?)
 }

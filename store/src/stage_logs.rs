@@ -1,24 +1,32 @@
 //! What stages print: a JSON Lines file for each deployment.
 //!
-//! Output is not history. It is synced only on request, so a crash may tear a line; readers pass
-//! over that one and lose nothing else.
+//! Output is not history. It is synced only on request, so a crash may tear a line. Each line
+//! ends in its checksum, and readers get a note in place of one that fails it.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use penstock_engine::{DeploymentId, StageId, Timestamp};
+use penstock_engine::{DeploymentId, Span, StageId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Doing, Error};
-use crate::files;
+use crate::{Limits, codec, files};
 
 /// A longer text is stored as several lines, so that no line can make a page unbounded.
 const TEXT_BYTES_MAX: usize = 64 << 10;
 
 /// A page ends with the line that takes it to this size.
 const PAGE_BYTES: usize = 256 << 10;
+
+const OUTPUT: &str = "jsonl";
+
+/// An empty file that takes the place of deleted output, so that it is not taken for silence.
+const DELETED: &str = "deleted";
+
+/// `,"sum":"00000000"}` and the line's end.
+const ENDING_BYTES: usize = 19;
 
 #[derive(Clone, Debug)]
 pub struct StageLogs {
@@ -83,11 +91,57 @@ impl StageLogs {
     ) -> Result<(Vec<LogLine>, u64), Error> {
         let path = self.path(deployment);
         let page = files::if_present(read_from(&path, cursor)).doing("read", &path)?;
-        Ok(page.unwrap_or((Vec::new(), cursor)))
+        match (page, path.with_extension(DELETED).metadata().and_then(|it| it.modified())) {
+            (Some(page), _) => Ok(page),
+            (None, Ok(time)) if cursor == 0 => {
+                let note = note(None, "[retention has deleted this deployment's output]");
+                Ok((vec![LogLine { time: time.into(), ..note }], 1))
+            }
+            (None, _) => Ok((Vec::new(), cursor)),
+        }
+    }
+
+    pub(crate) fn forget(&self, deployment: DeploymentId) -> Result<(), Error> {
+        let path = self.path(deployment);
+        files::remove(&path).and_then(|()| files::remove(&path.with_extension(DELETED)))
+    }
+
+    /// Deletes finished deployments' output, oldest first, until the rest is within the limits.
+    /// Gives how many deployments that was.
+    pub(crate) fn trim(
+        &self,
+        limits: Limits,
+        now: Timestamp,
+        is_finished: impl Fn(DeploymentId) -> Result<bool, Error>,
+    ) -> Result<usize, Error> {
+        if limits == Limits::default() {
+            return Ok(0);
+        }
+        let mut all = Vec::new();
+        for path in files::list(&self.directory)? {
+            let name = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
+            if let Some((Ok(id), OUTPUT)) = name.map(|(id, extension)| (id.parse(), extension)) {
+                let about = path.metadata().doing("read", &path)?;
+                let written = Timestamp::from(about.modified().doing("read", &path)?);
+                all.push((written, about.len(), id));
+            }
+        }
+        all.sort();
+        let (mut total, mut deleted) = (all.iter().map(|(_, bytes, _)| bytes).sum::<u64>(), 0);
+        for (written, bytes, id) in all {
+            let too_old = limits.max_age.is_some_and(|age| now.since(written) > Span::from(age));
+            if (too_old || limits.max_bytes.is_some_and(|max| total > max)) && is_finished(id)? {
+                let marker = self.path(id).with_extension(DELETED);
+                files::private().open(&marker).doing("create", &marker)?;
+                files::remove(&self.path(id))?;
+                (total, deleted) = (total - bytes, deleted + 1);
+            }
+        }
+        Ok(deleted)
     }
 
     fn path(&self, deployment: DeploymentId) -> PathBuf {
-        self.directory.join(format!("{deployment}.jsonl"))
+        self.directory.join(format!("{deployment}.{OUTPUT}"))
     }
 }
 
@@ -100,11 +154,29 @@ fn append_to(path: &Path, lines: &[LogLine]) -> io::Result<()> {
     }
     for line in lines {
         for text in pieces(&line.text) {
-            serde_json::to_writer(&mut bytes, &LogLine { text: text.to_owned(), ..*line })?;
-            bytes.push(b'\n');
+            let mut object = serde_json::to_vec(&LogLine { text: text.to_owned(), ..*line })?;
+            object.pop();
+            bytes.extend([&object, ending(&object).as_bytes()].concat());
         }
     }
     file.write_all(&bytes)
+}
+
+/// What closes a JSON object as a line.
+fn ending(open: &[u8]) -> String {
+    format!(",\"sum\":\"{:08x}\"}}\n", u128::from_be_bytes(codec::hash(open)) as u32)
+}
+
+fn parse(raw: &[u8]) -> Option<LogLine> {
+    let (open, end) = raw.split_last_chunk::<ENDING_BYTES>()?;
+    (ending(open).as_bytes() == end).then(|| serde_json::from_slice(raw).ok()).flatten()
+}
+
+/// A line of our own, placed with the one before it.
+fn note(before: Option<&LogLine>, text: &str) -> LogLine {
+    let place = before.map(|line| (line.stage, line.attempt, line.time));
+    let (stage, attempt, time) = place.unwrap_or((StageId(0), 1, Timestamp::default()));
+    LogLine { stage, attempt, time, severity: Severity::Error, text: text.to_owned() }
 }
 
 fn ends_in_mid_line(file: &File) -> io::Result<bool> {
@@ -142,8 +214,9 @@ fn read_from(path: &Path, mut cursor: u64) -> io::Result<(Vec<LogLine>, u64)> {
             break;
         }
         cursor += raw.len() as u64;
-        if let Ok(line) = serde_json::from_slice(&raw) {
-            page.push(line);
+        // A blank line is left by an append that took another's write in progress for a torn one.
+        if raw != b"\n" {
+            page.push(parse(&raw).unwrap_or_else(|| note(page.last(), "[output is damaged here]")));
             page_bytes += raw.len();
         }
     }

@@ -5,3 +5,4 @@ mod harness;
 mod chaos;
 mod demo;
 mod smallest;
+mod store;

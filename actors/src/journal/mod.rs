@@ -125,6 +125,13 @@ impl Journal {
         self.followers.follow_one(application)
     }
 
+    /// Waits until there is a durable event after this one.
+    pub(crate) async fn passed(&self, seq: penstock_engine::Seq) {
+        if self.state.clone().wait_for(|state| state.seq > seq).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         !self.requests.is_closed()
     }

@@ -60,8 +60,14 @@ pub(super) struct Database {
 
 /// What gives us the right to sled's files.
 enum Tenure {
-    Locked { _lock: Lock },
-    Copied { _copy: TempDir },
+    Locked {
+        _lock: Lock,
+    },
+    Copied {
+        _copy: TempDir,
+    },
+    /// Whoever opened it holds the lock.
+    Lent,
 }
 
 impl Database {
@@ -70,18 +76,26 @@ impl Database {
     }
 
     pub(super) fn exists(data_dir: &Path) -> Result<bool, Error> {
-        let path = Self::directory(data_dir).join(DATA_FILE);
+        let path = super::compact::whereabouts(data_dir).join(DATA_FILE);
         path.try_exists().doing("read", &path)
     }
 
     /// Opens or creates the database, and makes whatever it holds durable.
     pub(super) fn open(data_dir: &Path, lock: Lock) -> Result<Self, Error> {
-        let directory = Self::directory(data_dir);
-        files::create_directory(&directory)?;
-        let database = Self::start(&directory, data_dir, Tenure::Locked { _lock: lock })?;
+        Self::open_durably(&Self::directory(data_dir), data_dir, Tenure::Locked { _lock: lock })
+    }
+
+    /// The same in any directory, for a caller that holds the lock.
+    pub(super) fn open_at(directory: &Path, data_dir: &Path) -> Result<Self, Error> {
+        Self::open_durably(directory, data_dir, Tenure::Lent)
+    }
+
+    fn open_durably(directory: &Path, data_dir: &Path, tenure: Tenure) -> Result<Self, Error> {
+        files::create_directory(directory)?;
+        let database = Self::start(directory, data_dir, tenure)?;
         database.sync()?;
-        files::list(&directory)?.iter().try_for_each(|file| files::sync(file))?;
-        files::sync(&directory)?;
+        files::list(directory)?.iter().try_for_each(|file| files::sync(file))?;
+        files::sync(directory)?;
         Ok(database)
     }
 
@@ -93,7 +107,7 @@ impl Database {
             .tempdir()
             .doing("copy the event log to", &std::env::temp_dir())?;
         let directory = copy.path().to_owned();
-        for from in files::list(&Self::directory(data_dir))? {
+        for from in files::list(&super::compact::whereabouts(data_dir))? {
             // Not `fs::copy`, which would make the copy of a read-only file read-only.
             let mut original = File::open(&from).doing("read", &from)?;
             let to = directory.join(from.file_name().unwrap_or_default());
@@ -119,6 +133,14 @@ impl Database {
             assert!(value.len() <= VALUE_BYTES_MAX, "sled would not sync so large a value");
             batch.insert(key, value);
         }
+        guarded("write", &self.data_dir, || self.tree.apply_batch(batch))?;
+        self.sync()
+    }
+
+    /// Deletes all of the keys or none, durably.
+    pub(super) fn remove(&self, keys: Vec<Vec<u8>>) -> Result<(), Error> {
+        let mut batch = sled::Batch::default();
+        keys.into_iter().for_each(|key| batch.remove(key));
         guarded("write", &self.data_dir, || self.tree.apply_batch(batch))?;
         self.sync()
     }

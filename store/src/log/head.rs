@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 
 use penstock_engine::Seq;
 
+use super::History;
 use super::envelope::Link;
+use super::pack::Reader;
 use crate::codec::{self, FORMAT, HASH_BYTES};
 use crate::error::{Doing, Error};
 use crate::files;
@@ -43,10 +45,10 @@ impl Head {
         data_dir.join(FILE)
     }
 
-    /// The contents of an empty log's head file. It is full size from the start, so that a commit
-    /// needs no new space for it.
-    pub(super) fn initial() -> Vec<u8> {
-        let mut block = encode(Link::default());
+    /// The contents of a new head file. It is full size from the start, so that a commit needs no
+    /// new space for it.
+    pub(super) fn naming(tip: Link) -> Vec<u8> {
+        let mut block = encode(tip);
         block.resize(BLOCK_BYTES, 0);
         block.repeat(2)
     }
@@ -79,16 +81,35 @@ impl Head {
     }
 }
 
+impl History {
+    /// The head file of a copy that ends at this event.
+    pub(crate) fn head_at(&self, seq: Seq) -> Result<Vec<u8>, Error> {
+        let (base, mut reader) = (self.base().link, Reader::new(self.database.clone(), seq));
+        if seq > base.seq {
+            reader.require()?;
+        }
+        Ok(Head::naming(reader.tip().unwrap_or(base)))
+    }
+}
+
+/// The last event that a head file names, if it is readable. `whose` is for errors to name.
+pub(crate) fn seq_in_head(bytes: &[u8], whose: &Path) -> Result<Option<Seq>, Error> {
+    Ok(newest_in(bytes, whose)?.map(|slot| slot.tip.seq))
+}
+
 fn newest(data_dir: &Path) -> Result<Slot, Error> {
     let path = Head::path(data_dir);
-    let bytes = fs::read(&path).doing("read", &path)?;
+    newest_in(&fs::read(&path).doing("read", &path)?, data_dir)?
+        .ok_or_else(|| Error::damaged_log(data_dir, "its head file is unreadable"))
+}
+
+fn newest_in(bytes: &[u8], whose: &Path) -> Result<Option<Slot>, Error> {
     let slots = bytes.chunks(BLOCK_BYTES).take(2).enumerate().filter_map(decode);
     match slots.max_by_key(|slot| (slot.format, slot.tip.seq)) {
-        None => Err(Error::damaged_log(data_dir, "its head file is unreadable")),
         Some(Slot { format: found, .. }) if found > FORMAT => {
-            Err(Error::NewerFormat { path: data_dir.to_owned(), found })
+            Err(Error::NewerFormat { path: whose.to_owned(), found })
         }
-        Some(slot) => Ok(slot),
+        slot => Ok(slot),
     }
 }
 

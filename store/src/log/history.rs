@@ -29,6 +29,10 @@ pub(super) struct Shared {
     /// The state before the first event of the live log.
     pub base: Mutex<Arc<Sealed>>,
     pub passed_over: Mutex<BTreeMap<Seq, String>>,
+    /// Held for a round of retention, and for a backup.
+    pub retention: Mutex<super::cut::Measured>,
+    /// The base that sled was last swept up to.
+    pub swept: AtomicU64,
 }
 
 impl History {

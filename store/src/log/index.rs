@@ -37,6 +37,12 @@ pub(super) fn events(database: &Database, id: DeploymentId, last: Seq) -> Result
     Ok(events)
 }
 
+/// Whether a deployment has an event at or after `seq`.
+pub(super) fn reaches(database: &Database, id: DeploymentId, seq: Seq) -> Result<bool, Error> {
+    let prefix = Space::EventsByDeployment.key(&[id.as_bytes()]);
+    Ok(database.scan(prefix, &seq.to_be_bytes()).next().transpose()?.is_some())
+}
+
 /// The newest deployments triggered up to `last`, of one application or of all.
 pub(super) fn deployments(
     database: &Database,

@@ -2,9 +2,13 @@
 //!
 //! A record goes into an [`envelope`], envelopes into a [`pack`], and packs into the [`database`],
 //! along with their [`index`] entries. The [`head`] file says how far the log is known to reach,
-//! and [`recovery`] holds it to that.
+//! and [`recovery`] holds it to that. [`snapshots`] keep replay short, and a [`cut`] the log.
 
 mod archives;
+mod builder;
+mod chained;
+mod compact;
+mod cut;
 mod database;
 mod envelope;
 mod head;
@@ -13,6 +17,7 @@ mod index;
 mod lookup;
 mod pack;
 mod recovery;
+mod salvage;
 mod snapshot;
 mod snapshots;
 mod stored;
@@ -22,9 +27,16 @@ use std::sync::Arc;
 
 use penstock_engine::{Record, State};
 
+pub(crate) use self::builder::Builder;
+pub(crate) use self::chained::Chained;
+pub use self::compact::{Compacted, compact};
+pub(crate) use self::cut::Turn;
 use self::database::Database;
 use self::head::Head;
+pub(crate) use self::head::seq_in_head;
 pub use self::history::History;
+pub(crate) use self::recovery::has_remains;
+pub(crate) use self::salvage::{Salvaged, salvage};
 pub use self::snapshot::Snapshot;
 pub use self::stored::Stored;
 use crate::Error;

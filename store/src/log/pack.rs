@@ -7,6 +7,7 @@
 //! at or after that number. A pack with one large event takes several values; a full value says
 //! that another follows.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use penstock_engine::{Record, Seq};
@@ -37,7 +38,7 @@ pub(super) fn entries(mut tip: Link, records: &[Record]) -> Result<(Vec<Entry>, 
 }
 
 /// The last value is never full, even if that leaves it empty.
-fn split(pack: &[u8], last: Seq) -> impl Iterator<Item = Entry> {
+pub(super) fn split(pack: &[u8], last: Seq) -> impl Iterator<Item = Entry> {
     let closing = pack.len().is_multiple_of(VALUE_BYTES_MAX).then_some(&[][..]);
     pack.chunks(VALUE_BYTES_MAX).chain(closing).zip(0_u16..).map(move |(value, part)| Entry {
         key: Space::Packs.key(&[&last.to_be_bytes(), &part.to_be_bytes()]),
@@ -54,7 +55,7 @@ pub(super) fn last_seq(database: &Database) -> Result<Seq, Error> {
 /// Reads events in order, and checks that each is intact and follows from the one before.
 pub(super) struct Reader {
     database: Arc<Database>,
-    values: Scan,
+    packs: Packs,
     pack: Vec<u8>,
     /// Where in the pack the hash before the next envelope is.
     offset: usize,
@@ -68,10 +69,10 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn new(database: Arc<Database>, from: Seq) -> Self {
-        let values = database.scan(Space::Packs.key(&[]), &from.to_be_bytes());
+        let packs = Packs::new(&database, from);
         Self {
             database,
-            values,
+            packs,
             pack: Vec::new(),
             offset: 0,
             last_offset: 0,
@@ -118,7 +119,7 @@ impl Reader {
                 }
                 _ => {}
             }
-            let record = self.decode(&envelope)?;
+            let record = decode(&envelope, self.database.data_dir())?;
             self.tip = Some(envelope.link);
             self.wanted += 1;
             self.begun = true;
@@ -126,30 +127,45 @@ impl Reader {
         }
     }
 
-    /// The one place that an older format would be upgraded in.
-    fn decode(&self, envelope: &Envelope) -> Result<Record, Error> {
-        match envelope.format {
-            FORMAT => codec::decode(envelope.record)
-                .map_err(|cause| self.damage(&format!("cannot be decoded ({cause})"))),
-            found => Err(Error::NewerFormat { path: self.database.data_dir().to_owned(), found }),
-        }
-    }
-
-    /// Moves to the next pack, if there is one.
     fn load(&mut self) -> Result<bool, Error> {
-        self.pack.clear();
         self.offset = 0;
-        for value in &mut self.values {
-            let value = value?;
-            self.pack.extend_from_slice(&value);
-            if value.len() < VALUE_BYTES_MAX {
-                return Ok(true);
-            }
-        }
-        Ok(!self.pack.is_empty())
+        self.packs.load(&mut self.pack)
     }
 
     fn damage(&self, what: &str) -> Error {
         self.database.damage(format!("event {} {what}", self.wanted))
+    }
+}
+
+/// The one place that an older format would be upgraded in.
+pub(super) fn decode(envelope: &Envelope, data_dir: &Path) -> Result<Record, Error> {
+    match envelope.format {
+        FORMAT => codec::decode(envelope.record).map_err(|cause| {
+            let seq = envelope.link.seq;
+            Error::damaged_log(data_dir, format!("event {seq} cannot be decoded ({cause})"))
+        }),
+        found => Err(Error::NewerFormat { path: data_dir.to_owned(), found }),
+    }
+}
+
+/// The packs from the one that holds an event, unchecked.
+pub(super) struct Packs(Scan);
+
+impl Packs {
+    pub(super) fn new(database: &Database, from: Seq) -> Self {
+        Self(database.scan(Space::Packs.key(&[]), &from.to_be_bytes()))
+    }
+
+    /// Puts the next in `pack`, if there is one.
+    pub(super) fn load(&mut self, pack: &mut Vec<u8>) -> Result<bool, Error> {
+        pack.clear();
+        for value in &mut self.0 {
+            let value = value?;
+            pack.extend_from_slice(&value);
+            if value.len() < VALUE_BYTES_MAX {
+                return Ok(true);
+            }
+        }
+        Ok(!pack.is_empty())
     }
 }

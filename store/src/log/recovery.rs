@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use penstock_engine::State;
 
-use super::History;
 use super::database::Database;
 use super::envelope::Link;
 use super::head::Head;
 use super::pack::{self, Reader};
 use super::snapshot::Sealed;
+use super::{History, compact};
 use crate::error::{Doing, Error};
 use crate::files;
 use crate::lock::{self, Lock};
@@ -28,6 +28,7 @@ pub(super) fn open(data_dir: &Path, lock: Lock) -> Result<(History, Head, State)
     // The head comes first, so that sled never touches a log in a newer format.
     let mut head = Head::open(data_dir)?;
     let base = Sealed::read_base(data_dir)?;
+    compact::settle(data_dir)?;
     let history = check(Database::open(data_dir, lock)?, base, head.tip())?;
     let end = history.replay_to(history.last_seq())?;
     // A commit may survive a crash unacknowledged. It is about to be acted on, so from here on
@@ -43,20 +44,31 @@ pub(super) fn open(data_dir: &Path, lock: Lock) -> Result<(History, Head, State)
 /// Opens a private copy of a stopped daemon's log.
 pub(super) fn open_copy(data_dir: &Path) -> Result<History, Error> {
     let no_daemon = lock::share(data_dir)?;
-    if !has_log(data_dir)? {
-        return Err(Error::NoLog { directory: data_dir.to_owned() });
-    }
+    require_log(data_dir)?;
     let (acknowledged, base) = (Head::read(data_dir)?, Sealed::read_base(data_dir)?);
     let database = Database::open_copy(data_dir)?;
     drop(no_daemon);
     check(database, base, acknowledged)
 }
 
+pub(super) fn require_log(data_dir: &Path) -> Result<(), Error> {
+    if has_log(data_dir)? { Ok(()) } else { Err(Error::NoLog { directory: data_dir.to_owned() }) }
+}
+
+/// Whether there is a log here, or any part of one.
+pub(crate) fn has_remains(data_dir: &Path) -> bool {
+    !matches!(has_log(data_dir), Ok(false))
+}
+
 /// Whether a log was ever created here. Half of one is damage.
 fn has_log(data_dir: &Path) -> Result<bool, Error> {
     let exists = |path: &Path| path.try_exists().doing("read", path);
+    if exists(&data_dir.join(crate::fresh::MARKER))? {
+        return Err(Error::Incomplete { directory: data_dir.to_owned() });
+    }
     let problem = match (exists(&Head::path(data_dir))?, Database::exists(data_dir)?) {
         (true, true) => return Ok(true),
+        (false, false) if exists(&Sealed::base_path(data_dir))? => "only its base file is there",
         (false, false) => return Ok(false),
         (false, true) if exists(&data_dir.join(UNFINISHED_HEAD))? => return Ok(false),
         (false, true) => "its head file is missing, so a loss of events could not be noticed",
@@ -72,7 +84,7 @@ fn create(data_dir: &Path, lock: Lock) -> Result<Database, Error> {
     if unfinished.exists() {
         files::if_present(fs::remove_dir_all(&directory)).doing("remove", &directory)?;
     }
-    files::replace(&unfinished, &Head::initial())?;
+    files::replace(&unfinished, &Head::naming(Link::default()))?;
     let database = Database::open(data_dir, lock)?;
     files::rename(&unfinished, &Head::path(data_dir))?;
     Ok(database)
@@ -80,7 +92,11 @@ fn create(data_dir: &Path, lock: Lock) -> Result<Database, Error> {
 
 /// Checks both ends of the log: it starts from the base, and reaches `acknowledged` or beyond.
 /// What lies between is checked whenever it is read.
-fn check(database: Database, base: Sealed, acknowledged: Link) -> Result<History, Error> {
+pub(super) fn check(
+    database: Database,
+    base: Sealed,
+    acknowledged: Link,
+) -> Result<History, Error> {
     let database = Arc::new(database);
     if base.link.seq > acknowledged.seq {
         return Err(base.damage("is ahead of its head file"));

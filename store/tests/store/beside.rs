@@ -64,7 +64,9 @@ fn a_torn_line_spoils_no_other() {
     assert_eq!(page, [line("whole")]);
 
     logs.append(deployment(), &[line("later")]).unwrap();
-    assert_eq!(logs.read(deployment(), cursor).unwrap().0, [line("later")]);
+    let texts: Vec<_> =
+        logs.read(deployment(), cursor).unwrap().0.into_iter().map(|it| it.text).collect();
+    assert_eq!(texts, ["[output is damaged here]", "later"]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn recorded() -> TempDir {
 }
 
 /// Changes the pack that ends with an event, in such a way that sled sees nothing wrong.
-fn repack(data_dir: &Path, seq: u64, change: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>) {
+pub(crate) fn repack(data_dir: &Path, seq: u64, change: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>) {
     let deadline = Instant::now() + Duration::from_secs(10);
     let db = loop {
         // Its last user's threads may hold sled's lock for a moment more.

@@ -1,5 +1,6 @@
 //! The store on real sled and real files, with records that the engine decided.
 
+mod backup;
 mod beside;
 mod crashes;
 mod damage;
@@ -7,4 +8,8 @@ mod export;
 mod index;
 mod log;
 mod opening;
+mod power;
+mod repair;
+mod retention;
+mod snapshots;
 mod support;

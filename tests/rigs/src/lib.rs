@@ -1,4 +1,4 @@
-//! Real Git and real servers on loopback, for tests.
+//! Real Git, real servers on loopback, small disks and long histories, for tests.
 //!
 //! A rig panics when it cannot do what it is asked, and a server stops listening when dropped.
 //!
@@ -13,14 +13,18 @@
 //! assert!(site.run(&["ls-remote", &server.url("site")]).contains(&commit));
 //! ```
 
+mod disk;
 mod git;
 mod http;
 mod listener;
 mod programs;
 mod ssh;
+mod workload;
 
+pub use disk::Disk;
 pub use git::Git;
 pub use http::HttpServer;
 pub use listener::SilentServer;
 pub use programs::require;
 pub use ssh::{KeyPair, SshServer};
+pub use workload::Workload;

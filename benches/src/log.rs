@@ -1,0 +1,134 @@
+//! A long log: replaying it, starting on it, and asking about its past.
+//!
+//! Its events come from the engine's own rules, one command to a commit. That is how a daemon that
+//! is seldom busy writes them, and the slowest to read back. The page cache is warm throughout.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use penstock_engine::{DeploymentId, Event, State};
+use penstock_rigs::Workload;
+use penstock_store::{Log, Store};
+
+use crate::bench::Bench;
+use crate::daemon::Daemon;
+use crate::report::Report;
+use crate::site::Site;
+
+/// How many moments, spread over the log, are asked about.
+const PROBES: u64 = 11;
+
+pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
+    let full = [(100_000, 200), (1_000_000, 200), (1_000_000, 10_000)];
+    for (events, applications) in bench.size(&full[..], &[(500, 5)]) {
+        report.figure(format!("{events} events, {applications} applications"), "");
+        let site = Site::new(bench, 0, "1h")?;
+        let data = site.path("data");
+        let (state, deployments) = write(&data, *events, *applications)?;
+        // With no repository to follow, the daemon is idle once it has forgotten this one.
+        let piped = r#"{"apiVersion": "pipecd.dev/v1beta1", "kind": "Piped", "spec": {"pipedID": "bench"}}"#;
+        fs::write(site.path("piped.yaml"), piped)?;
+        report.figure("  log/", megabytes(&data.join("log"))?);
+        report.figure("  snapshots/", megabytes(&data.join("snapshots"))?);
+
+        let (daemon, first) = start(bench, &site)?;
+        report.figure("  first start since it was written", first);
+        ask(bench, &data, (&state, &deployments), "running", report)?;
+        drop(daemon);
+        report.figure("  next start", start(bench, &site)?.1);
+        ask(bench, &data, (&state, &deployments), "stopped", report)?;
+
+        report.figure("  full replay", replay(&data, &state)?);
+        penstock_store::compact(&data)?;
+        report.figure("  log/, compacted", megabytes(&data.join("log"))?);
+        report.figure("  full replay, compacted", replay(&data, &state)?);
+        report.figure("  start, compacted", start(bench, &site)?.1);
+    }
+    Ok(())
+}
+
+/// Gives the state at the end, and some deployments from all over the log.
+fn write(data: &Path, events: u64, applications: usize) -> Result<(State, Vec<DeploymentId>)> {
+    // Writing is not what is measured here, and in memory its syncs are free.
+    let draft = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?;
+    let mut store = Store::open(draft.path())?;
+    let (mut workload, mut deployments) = (Workload::new(applications), Vec::new());
+    // One short, so that a start has as far as ever to replay from the last snapshot.
+    while workload.state.seq + 10 < events {
+        let records = workload.next().context("the workload ended")?;
+        store.log.append(&records)?;
+        if let Some(Event::DeploymentEnded { deployment, .. }) = records.last().map(|it| &it.event)
+            && workload.state.seq * PROBES / events >= deployments.len() as u64
+        {
+            deployments.push(*deployment);
+        }
+    }
+    store.history.take_snapshots(&workload.state)?;
+    drop(store);
+    ensure!(Command::new("cp").arg("-R").arg(draft.path()).arg(data).status()?.success());
+    ensure!(Command::new("sync").status()?.success());
+    Ok((workload.state, deployments))
+}
+
+/// From launching the process to its announcing its address, and the most memory it took till then.
+fn start(bench: &Bench, site: &Site) -> Result<(Daemon, String)> {
+    let launched = SystemTime::now();
+    let daemon = Daemon::start(bench, site, "warn")?;
+    let elapsed = site.path("data/address").metadata()?.modified()?.duration_since(launched);
+    let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap_or_default();
+    let kilobytes = |field| {
+        let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+        line.trim().strip_suffix(" kB")?.parse::<u64>().ok()
+    };
+    let memory = kilobytes("VmRSS:").zip(kilobytes("VmHWM:"));
+    let memory = memory.map(|(now, peak)| format!("{} MiB resident\t{} at most", now >> 10, peak >> 10));
+    Ok((daemon, format!("{:.0?}\t{}", elapsed.unwrap_or_default(), memory.unwrap_or_default())))
+}
+
+/// Through the binary, from its launch to its exit.
+fn ask(
+    bench: &Bench,
+    data: &Path,
+    (state, deployments): (&State, &[DeploymentId]),
+    daemon: &str,
+    report: &mut Report,
+) -> Result<()> {
+    let timed = |arguments: &[&str]| {
+        let (mut command, started) = (Command::new(&bench.binary), Instant::now());
+        command.arg("--data-dir").arg(data).arg("replay").args(arguments).stdout(Stdio::null());
+        ensure!(command.status()?.success(), "replay {arguments:?} failed");
+        Ok(started.elapsed())
+    };
+    let moments = (1..=PROBES).map(|probe| (state.seq * probe / PROBES).to_string());
+    let states = moments.map(|seq| timed(&["state", "--at", &seq])).collect::<Result<_>>()?;
+    report.spread(format!("  state --at, daemon {daemon}"), states);
+    let stories = deployments.iter().map(|id| timed(&["explain", &id.to_string()]));
+    report.spread(format!("  explain, daemon {daemon}"), stories.collect::<Result<_>>()?);
+    Ok(())
+}
+
+/// Read, check, decode and apply, from the first event. The best of three.
+fn replay(data: &Path, expected: &State) -> Result<String> {
+    let mut best = Duration::MAX;
+    for _ in 0..3 {
+        let history = Store::open(data)?.history;
+        let (mut state, started) = (State::default(), Instant::now());
+        for record in history.records(1).take(expected.seq as usize) {
+            state.apply(&record?);
+        }
+        best = best.min(started.elapsed());
+        ensure!(state == *expected, "replay gave another state");
+    }
+    Ok(format!("{:.0} events/s", expected.seq as f64 / best.as_secs_f64()))
+}
+
+fn megabytes(directory: &Path) -> Result<String> {
+    let mut bytes = 0;
+    for entry in fs::read_dir(directory).into_iter().flatten() {
+        bytes += entry?.metadata()?.len();
+    }
+    Ok(format!("{:.1} MB", bytes as f64 / 1e6))
+}
