@@ -84,7 +84,8 @@ fn start(bench: &Bench, site: &Site) -> Result<(Daemon, String)> {
         line.trim().strip_suffix(" kB")?.parse::<u64>().ok()
     };
     let memory = kilobytes("VmRSS:").zip(kilobytes("VmHWM:"));
-    let memory = memory.map(|(now, peak)| format!("{} MiB resident\t{} at most", now >> 10, peak >> 10));
+    let memory =
+        memory.map(|(now, peak)| format!("{} MiB resident\t{} at most", now >> 10, peak >> 10));
     Ok((daemon, format!("{:.0?}\t{}", elapsed.unwrap_or_default(), memory.unwrap_or_default())))
 }
 

@@ -7,6 +7,8 @@ mod burst;
 mod daemon;
 mod first_stage;
 mod idle;
+mod log;
+mod log_append;
 mod report;
 mod resume;
 mod site;
@@ -28,6 +30,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("idle", "What a daemon with nothing to do writes and uses", idle::run),
     ("burst", "Many applications changed by one commit", burst::run),
     ("resume", "From kill -9 to the interrupted stage running again", resume::run),
+    ("log", "A million events: replay, start-up, memory and looking back", log::run),
+    ("log-append", "Durable appends, beside a plain file", log_append::run),
 ];
 
 /// Measures the real binary, with real Git and full durability.

@@ -42,7 +42,8 @@ impl Stored {
         *self.bytes.last_chunk().expect("it ends with a hash")
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
+    /// The hash before it, then its envelope.
+    pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 }

@@ -42,7 +42,10 @@ fn every_variant_has_the_bytes_that_it_always_had() {
     let samples = samples::all();
     assert_golden("events.txt", &samples, "old logs would be misread. Append a variant instead");
     for line in fs::read_to_string(recorded("events.txt")).unwrap().lines() {
-        assert!(samples.iter().any(|(name, _)| line.starts_with(&format!("{name} "))), "gone: {line}");
+        assert!(
+            samples.iter().any(|(name, _)| line.starts_with(&format!("{name} "))),
+            "gone: {line}"
+        );
     }
 }
 

@@ -29,7 +29,9 @@ pub(crate) fn all() -> Vec<Sample> {
         encoded(vec![record]),
         encoded(events()),
         encoded(variants!(Cause: Daemon, Event(300), Person(by()), Commit(text()))),
-        encoded(variants!(Declaration: Valid(policy()), Invalid(text()), Clashing(text()), Removed)),
+        encoded(
+            variants!(Declaration: Valid(policy()), Invalid(text()), Clashing(text()), Removed),
+        ),
         encoded(variants!(Trigger:
             Commit,
             Command { by: by(), strategy },
@@ -66,7 +68,10 @@ pub(crate) fn events() -> Vec<Event> {
     let (name, by, plugin) = (|| "shop".to_owned(), || "ada".to_owned(), || "host".to_owned());
     let (summary, digest) = (|| "summary".to_owned(), || Some("digest".to_owned()));
     let location = || Location { repository: "site".into(), file: "shop/app.pipecd.yaml".into() };
-    let commit = || Commit { hash: "c0ffee".into(), subject: "Größe".into(), author: by(), time: deadline };
+    let commit =
+        || Commit {
+            hash: "c0ffee".into(), subject: "Größe".into(), author: by(), time: deadline
+        };
     let revision = || Revision { location: location(), commit: commit(), change: 4 };
     variants!(Event:
         DaemonStarted { version: "0.1.0".into() },
@@ -135,11 +140,16 @@ fn plan() -> Plan {
 }
 
 fn encoded<T: Serialize + DeserializeOwned + Debug + PartialEq>(values: Vec<T>) -> Vec<Sample> {
-    let (kind, settings) = (std::any::type_name::<T>().rsplit(':').next().unwrap(), bincode::config::standard());
+    let (kind, settings) =
+        (std::any::type_name::<T>().rsplit(':').next().unwrap(), bincode::config::standard());
     let sample = |value: T| {
         let bytes = bincode::serde::encode_to_vec(&value, settings).unwrap();
-        let variant: String = format!("{value:?}").chars().take_while(char::is_ascii_alphanumeric).collect();
-        assert_eq!(bincode::serde::decode_from_slice(&bytes, settings).unwrap(), (value, bytes.len()));
+        let variant: String =
+            format!("{value:?}").chars().take_while(char::is_ascii_alphanumeric).collect();
+        assert_eq!(
+            bincode::serde::decode_from_slice(&bytes, settings).unwrap(),
+            (value, bytes.len())
+        );
         (format!("{kind}::{variant}"), bytes)
     };
     values.into_iter().map(sample).collect()
