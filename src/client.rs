@@ -15,6 +15,8 @@ use crate::data_dir::DataDir;
 /// Longer than any wait that the daemon makes before it answers.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
+const LONG_REQUEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+
 /// How long a command that follows something waits for a daemon that went away to come back.
 const RESTART_WAIT: Duration = Duration::from_secs(60);
 
@@ -93,6 +95,15 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<T> {
         send(self.request(Method::POST, path)?.json(body))
+    }
+
+    /// Like `post`, for work that may take many minutes.
+    pub(crate) fn post_at_length<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        send(self.request(Method::POST, path)?.json(body).timeout(LONG_REQUEST_TIMEOUT))
     }
 
     /// Like `get`, but waits out a restart of the daemon.

@@ -10,9 +10,10 @@ mod output;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::commands::{app, demo, deployment, replay, run, status, store};
+use crate::commands::{app, demo, deployment, plan_preview, replay, run, status, store};
 use crate::data_dir::DataDir;
 use crate::output::Format;
 
@@ -35,7 +36,7 @@ struct Options {
     /// The URL of a daemon elsewhere; its token goes in PENSTOCK_TOKEN
     #[arg(long, global = true, env = "PENSTOCK_ADDRESS", value_name = "URL")]
     address: Option<String>,
-    /// Tables for people, JSON for scripts
+    /// Tables for people, JSON for scripts, Markdown for plan-preview
     #[arg(short, long, global = true, default_value = "table", value_name = "FORMAT")]
     output: Format,
 }
@@ -60,6 +61,8 @@ enum Command {
     /// Follow deployments, and act on them
     #[command(subcommand)]
     Deployment(deployment::Command),
+    /// Show what merging a branch or a commit would deploy; changes nothing
+    PlanPreview(plan_preview::Arguments),
     /// Read the event log, of a running daemon or a stopped one
     #[command(subcommand)]
     Replay(replay::Command),
@@ -80,6 +83,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
+    if options.output == Format::Markdown && !matches!(command, Command::PlanPreview(_)) {
+        Cli::command().error(ErrorKind::InvalidValue, "only plan-preview has -o markdown").exit();
+    }
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match command {
         Command::Demo(arguments) => demo::run(arguments).map(succeeded),
@@ -87,6 +93,7 @@ fn main() -> ExitCode {
         Command::Status => status::run(&options).map(succeeded),
         Command::App(command) => app::run(command, &options).map(succeeded),
         Command::Deployment(command) => deployment::run(command, &options).map(succeeded),
+        Command::PlanPreview(arguments) => plan_preview::run(arguments, &options).map(succeeded),
         Command::Replay(command) => replay::run(command, &options).map(succeeded),
         Command::Store(command) => store::run(command, &options).map(succeeded),
         Command::Keeper { .. } => Ok(penstock_actors::keeper::main()),

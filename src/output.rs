@@ -15,6 +15,7 @@ pub(crate) enum Format {
     #[value(alias = "text")]
     Table,
     Json,
+    Markdown,
 }
 
 impl Format {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use penstock_config::{Masker, Piped};
-use penstock_engine::{Command, Record, State};
+use penstock_engine::{Command, Deployment, Record, State};
 use penstock_store::Store;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +27,8 @@ pub struct Settings {
     /// This binary, which also serves as the keeper and as each built-in plugin.
     pub program: PathBuf,
     pub builtins: &'static [Builtin],
+    /// Plan and look, and run no stage.
+    pub observing: bool,
     /// Is shown each event once it is durable.
     pub observe: fn(&State, &Record),
 }
@@ -44,9 +46,18 @@ impl Daemon {
     /// Must be called inside an actix system.
     pub async fn start(settings: Settings, store: Store) -> Result<Self, StartError> {
         let Store { state, log, history, stage_logs, plugin_data, blobs, cursors } = store;
+        let mut under_way = state.applications.values().filter_map(|known| known.active());
+        if settings.observing
+            && let Some(Deployment { id, name, .. }) = under_way.find(|it| it.plan.is_some())
+        {
+            return Err(StartError(format!(
+                "deployment {id} of {name} is half done, and --observe would leave it so; run \
+                 without it until that has ended, or observe from another --data-dir"
+            )));
+        }
         let plugins = Plugins::new(&settings)?;
         plugins.check_ports()?;
-        let Settings { piped, masker, data_dir, tools_dir, observe, .. } = settings;
+        let Settings { piped, masker, data_dir, tools_dir, observing, observe, .. } = settings;
         let repositories = Repositories::open(&piped, &data_dir.join("git"))?;
         let journal = Journal::start(state, log, observe)
             .map_err(|error| StartError(format!("cannot start the journal: {error}")))?;
@@ -54,8 +65,10 @@ impl Daemon {
         let version = env!("CARGO_PKG_VERSION").to_owned();
         let configured = piped.repositories.iter().map(|repository| repository.id.clone());
         let start = Command::StartDaemon { version, repositories: configured.collect() };
-        if journal.submit(start).await.is_err() {
-            return Err(StartError(journal.failed().await));
+        for command in [start].into_iter().chain((!observing).then_some(Command::StopObserving)) {
+            if journal.submit(command).await.is_err() {
+                return Err(StartError(journal.failed().await));
+            }
         }
 
         let board = Board::default();
@@ -66,6 +79,7 @@ impl Daemon {
             history,
             stage_logs,
             blobs,
+            observing,
             plugin_data,
             cursors,
             masker,

@@ -28,8 +28,10 @@ mod services;
 mod supervisor;
 
 pub use board::{ActorStatus, Board, Check, CheckKind, RepositoryStatus};
-pub use checks::Resource;
+pub use checks::{Resource, Route};
 pub use daemon::{Daemon, Settings, StartError};
 pub use journal::{Journal, SubmitError, now};
+pub use penstock_source::Proposal;
+pub use planner::{ApplicationPreview, Preview, TargetChange};
 pub use plugins::{Builtin, PluginStatus, keeper};
 pub use services::Services;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use penstock_config::{Application, Piped, parse_applications};
-use penstock_engine::Revision;
+use penstock_engine::{Deployment, Revision};
 use penstock_protocol::common::DeploymentSource;
 use penstock_source::{Access, Checkout, Credentials, Remote};
 use tokio::sync::{Semaphore, watch};
@@ -40,6 +40,22 @@ pub(crate) struct Source {
     pub(crate) application: Arc<Application>,
     pub(crate) message: DeploymentSource,
     _files: Option<Checkout>,
+}
+
+/// Both ends of a deployment.
+pub(crate) struct Sources {
+    target: Source,
+    running: Option<Source>,
+}
+
+impl Sources {
+    pub(crate) fn target_message(&self) -> Option<DeploymentSource> {
+        Some(self.target.message.clone())
+    }
+
+    pub(crate) fn running_message(&self) -> Option<DeploymentSource> {
+        self.running.as_ref().map(|source| source.message.clone())
+    }
 }
 
 impl Repositories {
@@ -78,6 +94,32 @@ impl Repositories {
 
     pub(crate) fn get(&self, id: &str) -> Result<&Arc<Repository>, String> {
         self.0.get(id).ok_or_else(|| format!("repository {id} is no longer in the Piped file"))
+    }
+
+    /// The one with this id, or else the only one.
+    pub(crate) fn choose(&self, id: Option<&str>) -> Result<&Arc<Repository>, String> {
+        let only = self.all().next().filter(|_| self.0.len() == 1);
+        id.map_or(only, |id| self.0.get(id)).ok_or_else(|| {
+            let ids: Vec<_> = self.0.keys().map(String::as_str).collect();
+            format!("name one of the daemon's repositories: {}", ids.join(", "))
+        })
+    }
+
+    /// An old commit that is lost is left out, as it must not block every new one.
+    pub(crate) async fn sources(
+        &self,
+        deployment: &Deployment,
+        access: Option<Access>,
+    ) -> Result<Sources, String> {
+        let source = |revision| self.source(&deployment.name, revision, access);
+        let target = source(&deployment.revision).await?;
+        let running = match &deployment.running {
+            Some(revision) => {
+                source(revision).await.inspect_err(|lost| tracing::warn!("{lost}")).ok()
+            }
+            None => None,
+        };
+        Ok(Sources { target, running })
     }
 
     /// With no `access`, only the application's file is read.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use penstock_config::{Masker, Piped};
+use penstock_engine::{Commit, Timestamp};
 use penstock_store::{Blobs, Cursors, History, PluginData, StageLogs};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
@@ -15,12 +16,17 @@ use crate::{Board, Journal, PluginStatus};
 /// Enough for any cause worth reading. Long output belongs in the stage's log.
 const REASON_BYTES_MAX: usize = 2048;
 
+/// Of one plugin's difference for one application.
+const DIFF_BYTES_MAX: usize = 1024 * 1024;
+
 pub struct Services {
     pub journal: Journal,
     pub board: Board,
     pub history: History,
     pub stage_logs: StageLogs,
     pub blobs: Blobs,
+    /// It plans and looks, and runs no stage.
+    pub observing: bool,
     pub(crate) plugin_data: PluginData,
     pub(crate) cursors: Cursors,
     pub(crate) piped: Piped,
@@ -34,15 +40,32 @@ pub struct Services {
 }
 
 impl Services {
-    /// Text from outside, made fit to store for ever: masked first, so that no cut can hide a
-    /// secret from the masker, and then bounded.
+    /// A line or two from outside, made fit to store for ever.
     pub(crate) fn storable(&self, text: &str) -> String {
-        let mut text = self.masker.mask(text.trim());
-        if text.len() > REASON_BYTES_MAX {
-            text.truncate(text.floor_char_boundary(REASON_BYTES_MAX));
-            text.push('…');
+        self.bounded(text.trim(), REASON_BYTES_MAX, "…")
+    }
+
+    pub(crate) fn diff(&self, text: &str) -> String {
+        self.bounded(text, DIFF_BYTES_MAX, "\n[the rest of the difference is cut]\n")
+    }
+
+    /// Masked first, so that no cut can hide a secret from the masker.
+    fn bounded(&self, text: &str, bytes_max: usize, marker: &str) -> String {
+        let mut text = self.masker.mask(text);
+        if text.len() > bytes_max {
+            text.truncate(text.floor_char_boundary(bytes_max));
+            text.push_str(marker);
         }
         text
+    }
+
+    pub(crate) fn commit(&self, commit: penstock_source::Commit) -> Commit {
+        Commit {
+            hash: commit.hash,
+            subject: self.storable(&commit.subject),
+            author: self.storable(&commit.author),
+            time: Timestamp::from_millis(commit.time.saturating_mul(1000)),
+        }
     }
 
     pub fn plugin_statuses(&self) -> Vec<PluginStatus> {

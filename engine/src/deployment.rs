@@ -184,6 +184,12 @@ impl Deployment {
         Some(deployment)
     }
 
+    /// The deployment that a commit would trigger, for planning one that is never recorded.
+    pub fn imagined(name: &str, revision: Revision, now: Timestamp) -> Self {
+        let application = ApplicationId::from_name(name);
+        Self::pending(DeploymentId::derive(application, 0, now), application, name, revision, now)
+    }
+
     pub fn status(&self) -> Status {
         let untouched = |stage: &Stage| stage.progress == Progress::NotStarted;
         match &self.phase {
@@ -245,13 +251,30 @@ impl Deployment {
         else {
             return None;
         };
+        let pending =
+            Self::pending(*deployment, record.application?, name, revision.clone(), record.time);
         Some(Self {
-            id: *deployment,
-            application: record.application?,
-            name: name.clone(),
             labels: labels.clone(),
-            revision: revision.clone(),
             trigger: trigger.clone(),
+            last_event: record.seq,
+            ..pending
+        })
+    }
+
+    fn pending(
+        id: DeploymentId,
+        application: ApplicationId,
+        name: &str,
+        revision: Revision,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            id,
+            application,
+            name: name.to_owned(),
+            labels: BTreeMap::new(),
+            revision,
+            trigger: Trigger::Commit,
             phase: Phase::Pending,
             plan: None,
             running: None,
@@ -259,10 +282,10 @@ impl Deployment {
             undoing: Vec::new(),
             deadline: None,
             stop: None,
-            created_at: record.time,
-            updated_at: record.time,
-            last_event: record.seq,
-        })
+            created_at: now,
+            updated_at: now,
+            last_event: 0,
+        }
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {

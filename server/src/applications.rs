@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
+use axum::http::StatusCode;
 use axum::{Extension, Json};
 use penstock_actors::{Services, now};
 use penstock_engine::{Application, Command, Verdict};
@@ -34,7 +35,7 @@ pub(crate) async fn get(
     for listing in blobs(&services, digests.collect()).await? {
         resources.extend(serde_json::from_slice::<Vec<_>>(&listing).map_err(ApiError::internal)?);
     }
-    let targets = application.deployed.as_ref().map(|deployed| deployed.plan.targets.clone());
+    let targets = application.reference().map(|deployed| deployed.plan.targets.clone());
     Ok(Json(views::ApplicationDetail {
         application: view(&services, &application),
         deploy_targets: targets.unwrap_or_default(),
@@ -64,6 +65,14 @@ pub(crate) async fn diff(State(services): Shared, Path(name): Path<String>) -> R
     let digests = digests.filter(|_| sync_status == Verdict::OutOfSync).collect();
     let diff = String::from_utf8_lossy(&blobs(&services, digests).await?.join(&b'\n')).into_owned();
     Ok(Json(views::Diff { name, deployed_commit, sync_status, reason, diff }))
+}
+
+pub(crate) async fn traffic(
+    State(services): Shared,
+    Path(name): Path<String>,
+) -> Reply<Vec<views::Route>> {
+    let routes = services.traffic(&*find(&services, &name)?).await;
+    routes.map(Json).map_err(|cause| ApiError::new(StatusCode::BAD_GATEWAY, cause))
 }
 
 pub(crate) async fn sync(

@@ -181,6 +181,7 @@ fn view(services: &Services, deployment: &Deployment) -> views::Deployment {
         approved_by: (stage.signals.iter())
             .filter(|signal| signal.operation == Operation::Approve)
             .map(|signal| signal.by.clone())
+            .chain(stage.questions.iter().filter_map(|asked| asked.approved_by.clone()))
             .collect(),
         started_at: stage.started_at,
         completed_at: stage.ended_at,

@@ -54,6 +54,7 @@ pub(crate) async fn status(State(services): Shared) -> Json<Value> {
     });
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "observing": services.observing,
         "seq": state.seq,
         "repositories": repositories.collect::<Vec<_>>(),
         "plugins": services.plugin_statuses(),

@@ -5,6 +5,7 @@ mod auth;
 mod deployments;
 mod error;
 mod health;
+mod preview;
 mod replay;
 mod standing;
 mod store;
@@ -38,6 +39,8 @@ pub fn router(services: Arc<Services>, options: Options) -> Router {
         .route("/applications/{name}/why", get(applications::why))
         .route("/applications/{name}/diff", get(applications::diff))
         .route("/applications/{name}/sync", post(applications::sync))
+        .route("/applications/{name}/traffic", get(applications::traffic))
+        .route("/plan-preview", post(preview::preview))
         .route("/deployments", get(deployments::list))
         .route("/deployments/{id}", get(deployments::get))
         .route("/deployments/{id}/logs", get(deployments::logs))

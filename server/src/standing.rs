@@ -62,7 +62,7 @@ fn merge<T: Copy + Ord>(
     unknown: T,
     now: Timestamp,
 ) -> Standing<T> {
-    let Some(deployed) = &application.deployed else {
+    let Some(deployed) = application.reference() else {
         return Standing::unchecked(unknown, "nothing is deployed");
     };
     let of_plugin = |plugin: &String| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-pub use penstock_actors::Resource;
+pub use penstock_actors::{ApplicationPreview, Preview, Resource, Route, TargetChange};
 use penstock_engine::{
     ApplicationId, Condition, DeploymentId, StageId, StageStatus, Status, Strategy, Targets,
     Timestamp, Verdict,
@@ -133,4 +133,13 @@ pub struct StageRequest {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CancelRequest {
     pub no_rollback: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PreviewRequest {
+    /// Its id, which may be left out when there is only one.
+    pub repository: Option<String>,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
 }

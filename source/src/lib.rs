@@ -46,4 +46,4 @@ pub use checkout::{Access, Checkout};
 pub use error::Error;
 pub use options::configure;
 pub use remote::{Credentials, Remote};
-pub use repository::{Commit, Repository};
+pub use repository::{Commit, Merge, Proposal, Repository};

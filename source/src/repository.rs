@@ -36,6 +36,26 @@ pub struct Commit {
     pub time: i64,
 }
 
+/// A change that is not merged yet: a commit, or else the head of a branch.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    /// Fetched first, if given.
+    pub branch: Option<String>,
+    /// A full hash.
+    pub commit: Option<String>,
+}
+
+/// What merging a [`Proposal`] would do to the branch.
+#[derive(Clone, Debug)]
+pub struct Merge {
+    /// The proposed commit's hash.
+    pub proposed: String,
+    /// The commit to compare with, unless the proposed one is the first.
+    pub before: Option<String>,
+    /// The result, which can be read and checked out like any commit.
+    pub after: Commit,
+}
+
 /// One branch of a remote repository, mirrored on disk. Clones are cheap and share everything.
 ///
 /// Commits are named by their full hash, and paths start at the repository's root.
@@ -66,6 +86,14 @@ impl Repository {
         let Inner { origin, branch, mirror, .. } = &*self.0;
         let head = mirror.fetch_branch(origin, branch).and_then(|head| mirror.describe(head));
         head.map_err(|cause| cause.during(format_args!("fetch branch {branch} of {origin}")))
+    }
+
+    /// Fetches the branch and the proposal, and merges them here. The remote is not changed.
+    pub fn merge(&self, proposal: &Proposal) -> Result<Merge, Error> {
+        let Inner { origin, branch, .. } = &*self.0;
+        let what = proposal.commit.as_ref().or(proposal.branch.as_ref()).map_or("", String::as_str);
+        let merge = self.0.merge(proposal);
+        merge.map_err(|cause| cause.during(format_args!("merge {what} into {branch} of {origin}")))
     }
 
     /// Whether the mirror holds `commit`.
@@ -136,10 +164,7 @@ impl Inner {
     fn open(directory: &Path, remote: Remote) -> Outcome<Self> {
         let Remote { url, branch, credentials } = remote;
         let origin = Origin::new(&url, credentials)?;
-        if branch.contains('\0') || !git2::Reference::is_valid_name(&format!("refs/heads/{branch}"))
-        {
-            fail!("{branch:?} is not a valid branch name")
-        }
+        check_branch(&branch)?;
         let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
         let root = created.and_then(|()| directory.canonicalize()).map_err(Cause::at(directory))?;
         known_hosts::offer_home(&root.join("home"));
@@ -151,6 +176,22 @@ impl Inner {
             pool: Pool::open(&root.join("checkouts"))?,
             snapshots: Mutex::default(),
         })
+    }
+
+    fn merge(&self, Proposal { branch, commit }: &Proposal) -> Outcome<Merge> {
+        let Self { origin, mirror, .. } = self;
+        let base = mirror.fetch_branch(origin, &self.branch)?;
+        let fetch = |branch: &String| {
+            check_branch(branch).and_then(|()| mirror.fetch_other(origin, branch))
+        };
+        let head = branch.as_ref().map(fetch).transpose()?;
+        let proposed = commit.as_deref().map(parse_hash).transpose()?.or(head).unwrap_or(base);
+        if !mirror.contains(proposed) {
+            mirror.fetch_commit(origin, proposed, &|| ())?;
+        }
+        let (before, after) = mirror.merge(base, proposed)?;
+        let before = before.map(|commit| commit.to_string());
+        Ok(Merge { proposed: proposed.to_string(), before, after: mirror.describe(after)? })
     }
 
     fn read(&self, commit: &str, path: &Path) -> Outcome<Option<Vec<u8>>> {
@@ -208,6 +249,13 @@ impl Inner {
         snapshots.truncate(SNAPSHOTS_MAX);
         Ok(snapshot)
     }
+}
+
+fn check_branch(branch: &str) -> Outcome {
+    if branch.contains('\0') || !git2::Reference::is_valid_name(&format!("refs/heads/{branch}")) {
+        fail!("{branch:?} is not a valid branch name")
+    }
+    Ok(())
 }
 
 fn parse_hash(hash: &str) -> Outcome<Oid> {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use penstock_engine::{Strategy, Verdict};
-use penstock_server::views::{Application, ApplicationDetail, Deployment, Diff, SyncRequest, Why};
+use penstock_server::views::{
+    Application, ApplicationDetail, Deployment, Diff, Route, SyncRequest, Why,
+};
 
 use crate::Options;
 use crate::client::Client;
@@ -27,6 +29,8 @@ pub(crate) enum Command {
     },
     /// Show how what is live differs from the deployed commit
     Diff { name: String },
+    /// Show how its traffic is split between variants now
+    Traffic { name: String },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -59,6 +63,10 @@ pub(crate) fn run(command: Command, options: &Options) -> Result<()> {
             warn_of_repositories(&client)?;
             eprintln!("deploying {} at {}", plain(&name), short(Some(&started.commit)));
             format.show(&started, |started, table| table.row(&[&started.id]))
+        }
+        Command::Traffic { name } => {
+            let routes: Vec<Route> = client.get(&["applications", &name, "traffic"], &())?;
+            format.show(&routes, |routes, table| traffic(routes, table))
         }
         Command::Diff { name } => diff(&client.get(&["applications", &name, "diff"], &())?, format),
     }
@@ -128,6 +136,14 @@ fn details(detail: &ApplicationDetail, table: &mut Table) {
     }
 }
 
+fn traffic(routes: &[Route], table: &mut Table) {
+    table.row(&[&"TARGET", &"ROUTE", &"WEIGHTS"]);
+    for Route { deploy_target, route, weights } in routes {
+        let weights = weights.iter().map(|(variant, share)| (variant.clone(), format!("{share}%")));
+        table.row(&[deploy_target, route, &pairs(&weights.collect())]);
+    }
+}
+
 fn pairs(map: &BTreeMap<String, String>) -> String {
     map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
 }
@@ -138,7 +154,7 @@ fn diff(diff: &Diff, format: Format) -> Result<()> {
     match diff.sync_status {
         _ if format == Format::Json => format.show(diff, |_, _| {}),
         Verdict::Synced => {
-            eprintln!("{name} matches {}", short(diff.deployed_commit.as_deref()));
+            eprintln!("{name} has not drifted");
             Ok(())
         }
         Verdict::OutOfSync if diff.diff.is_empty() => line(plain(&diff.reason)),

@@ -131,7 +131,7 @@ fn logs(
             match format {
                 Format::Json if follow => line(serde_json::to_string(&entry)?)?,
                 Format::Json => all.push(entry),
-                Format::Table => print(client, id, &entry, &mut heading)?,
+                _ => print(client, id, &entry, &mut heading)?,
             }
         }
         if page.cursor == cursor {

@@ -3,6 +3,7 @@
 pub(crate) mod app;
 pub(crate) mod demo;
 pub(crate) mod deployment;
+pub(crate) mod plan_preview;
 pub(crate) mod replay;
 pub(crate) mod run;
 pub(crate) mod status;

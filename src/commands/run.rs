@@ -31,6 +31,9 @@ pub(crate) struct Arguments {
     /// Ignore the Piped file's apiAddress, and run with no control plane
     #[arg(long)]
     standalone: bool,
+    /// Report live state, drift and what would be deployed, and change nothing
+    #[arg(long)]
+    observe: bool,
     /// error, warn, info, debug or trace [default: spec.logLevel, or info]
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<LevelFilter>,
@@ -89,6 +92,7 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> Result<()> {
         tools_dir: std::path::absolute(tools_dir)?,
         program: std::env::current_exe().context("cannot find this binary, to start plugins")?,
         builtins: BUILTINS,
+        observing: arguments.observe,
         observe: logging::observe,
     };
     let api = penstock_server::Options { admin_token, allow_faults: arguments.allow_faults };

@@ -17,9 +17,6 @@ use crate::life::{Life, Task};
 use crate::plugins::{CallError, Instance};
 use crate::{Check, CheckKind, Services, now};
 
-/// Of one plugin's difference for one application. The rest is cut.
-const DIFF_BYTES_MAX: usize = 1024 * 1024;
-
 type Answer = Result<Option<ApplicationSyncState>, CallError>;
 
 pub(crate) struct DriftDetector {
@@ -79,6 +76,7 @@ impl Handler<Finding> for DriftDetector {
 }
 
 async fn keep_detecting(subject: Subject) {
+    let mut pace = subject.pace();
     loop {
         match subject.observer().await {
             Ok(Some(instance)) if instance.may_serve(Interface::Drift) => {
@@ -90,7 +88,7 @@ async fn keep_detecting(subject: Subject) {
             // The LivestateReporter meets the same error, and passes it on.
             Err(_) => {}
         }
-        tokio::time::sleep(subject.drift_interval()).await;
+        pace.rest(subject.drift_interval()).await;
     }
 }
 
@@ -148,15 +146,11 @@ async fn assess(
         ApplicationSyncStatus::Deploying => Verdict::Deploying,
         ApplicationSyncStatus::Unknown => Verdict::Unknown,
     };
-    let mut text = subject.services.masker.mask(&state.reason);
+    let text = subject.services.diff(&state.reason);
     let summary = Some(state.short_reason.as_str()).filter(|short| !short.is_empty());
     let summary = subject.services.storable(summary.or(text.lines().next()).unwrap_or_default());
     if verdict != Verdict::OutOfSync || text.is_empty() {
         return Ok(Drift { verdict, summary, diff: None });
-    }
-    if text.len() > DIFF_BYTES_MAX {
-        text.truncate(text.floor_char_boundary(DIFF_BYTES_MAX));
-        text += &format!("\n[difference cut at {} MiB]\n", DIFF_BYTES_MAX >> 20);
     }
     Ok(Drift { verdict, summary, diff: Some(subject.keep(text.into_bytes()).await?) })
 }

@@ -56,6 +56,7 @@ impl StreamHandler<ApplicationId> for LivestateReporter {
 }
 
 async fn keep_checking(subject: Subject, findings: Findings) {
+    let mut pace = subject.pace();
     loop {
         let observer = subject.observer().await;
         let detects = matches!(&observer, Ok(Some(plugin)) if plugin.may_serve(Interface::Drift));
@@ -91,7 +92,7 @@ async fn keep_checking(subject: Subject, findings: Findings) {
         if subject.services.journal.report(report).await {
             subject.post(CheckKind::Health, check);
         }
-        tokio::time::sleep(interval).await;
+        pace.rest(interval).await;
     }
 }
 

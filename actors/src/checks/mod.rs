@@ -2,6 +2,7 @@
 
 mod drift;
 mod livestate;
+mod traffic;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use std::time::Duration;
 
 use penstock_engine::{ApplicationId, Revision};
 use penstock_protocol::extensions::Interface;
+use tokio::sync::watch;
 
 pub(crate) use self::drift::{DriftDetector, Findings};
 pub(crate) use self::livestate::LivestateReporter;
 pub use self::livestate::Resource;
+pub use self::traffic::Route;
 use crate::life::{Life, Task, blocking};
 use crate::plugins::{CallError, Instance, Lane, Plugin};
 use crate::repositories::Source;
@@ -20,6 +23,9 @@ use crate::{Check, CheckKind, Services};
 
 /// A Terraform plan can take minutes. The status turns UNKNOWN long before this, by its age.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+/// The least time between two checks, however often a plugin reports changes.
+const CHECK_SPACING: Duration = Duration::from_millis(100);
 
 /// One plugin's share of one deployed application, in one of its epochs.
 #[derive(Clone)]
@@ -52,7 +58,7 @@ impl Rota {
     {
         let application = self.services.journal.application(id).filter(|found| !found.is_removed());
         let Some((application, deployed)) =
-            application.as_ref().and_then(|found| Some((found, found.deployed.as_ref()?)))
+            application.as_ref().and_then(|found| Some((found, found.reference()?)))
         else {
             self.checking.remove(&id);
             return;
@@ -76,7 +82,26 @@ impl Rota {
     }
 }
 
+/// The pauses between one subject's checks.
+struct Pace(Option<watch::Receiver<()>>);
+
+impl Pace {
+    /// Waits out the interval, or until the plugin says that something has changed.
+    async fn rest(&mut self, interval: Duration) {
+        let Some(nudges) = &mut self.0 else { return tokio::time::sleep(interval).await };
+        let nudged = async {
+            tokio::time::sleep(CHECK_SPACING).await;
+            nudges.changed().await
+        };
+        let _ = tokio::time::timeout(interval, nudged).await;
+    }
+}
+
 impl Subject {
+    fn pace(&self) -> Pace {
+        Pace(self.plugin().ok().map(|plugin| plugin.nudges.about(self.application)))
+    }
+
     fn plugin(&self) -> Result<&Arc<Plugin>, String> {
         self.services.plugins.get(&self.plugin)
     }

@@ -19,7 +19,7 @@ pub(crate) struct Sessions(Mutex<HashMap<(DeploymentId, StageId), Arc<Session>>>
 
 pub(crate) struct Session {
     pub(crate) plugin: String,
-    pub(super) attempt: Attempt,
+    pub(crate) attempt: Attempt,
     /// Set to make the attempt end.
     pub(super) stop: CancellationToken,
     /// Set when the plugin says that it has sent its last line.

@@ -176,7 +176,6 @@ impl Listed {
         self.on_commit().is_some_and(|on_commit| on_commit.paths.matches(path))
     }
 
-    /// `ignores` rules out single files, never a whole commit.
     fn entry(&self, services: &Services, file: &str, nearby: Option<&[&str]>) -> Entry {
         let (name, policy, on_commit) = match self {
             Self::Valid { name, policy, on_commit } => (name.clone(), policy.clone(), on_commit),
@@ -187,13 +186,19 @@ impl Listed {
         let touched_by = match nearby {
             None => vec![file.to_owned()],
             Some(nearby) => (nearby.iter())
-                .filter(|path| contains(directory_of(file), path) || self.reaches(path))
-                .filter(|path| !on_commit.ignores.matches(path))
+                .filter(|path| counts_for(on_commit, file, path))
                 .map(|path| services.masker.mask(path))
                 .collect(),
         };
         Entry::Valid { name, policy, touched_by }
     }
+}
+
+/// Whether a changed path touches the application in `file`. `ignores` rules out single files,
+/// never a whole commit.
+pub(crate) fn counts_for(on_commit: &OnCommit, file: &str, path: &str) -> bool {
+    (contains(directory_of(file), path) || on_commit.paths.matches(path))
+        && !on_commit.ignores.matches(path)
 }
 
 fn directory_of(path: &str) -> &str {

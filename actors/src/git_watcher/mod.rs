@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use penstock_engine::{Command, Commit, Timestamp};
+use penstock_engine::Command;
 use tokio_stream::wrappers::WatchStream;
 use tracing::Instrument;
 
 use self::catalog::Catalog;
+pub(crate) use self::catalog::counts_for;
 use crate::life::{Backoff, Life, Task, blocking};
 use crate::repositories::Repository;
 use crate::{Services, now};
@@ -127,13 +128,7 @@ async fn look(
         return Ok(());
     }
     tracing::debug!(commit = head.hash, "noticed a commit");
-    let commit = Commit {
-        hash: head.hash,
-        subject: services.storable(&head.subject),
-        author: services.storable(&head.author),
-        time: Timestamp::from_millis(head.time.saturating_mul(1000)),
-    };
-
+    let commit = services.commit(head);
     let (mut next, shared) = (catalog.take().unwrap_or_default(), services.clone());
     let scanned = repository.call(move |repository| {
         let scan = next.advance(&shared, repository, commit)?;

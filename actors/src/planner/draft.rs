@@ -4,20 +4,18 @@ use std::time::Duration;
 
 use penstock_config::{Application, SkipOn};
 use penstock_engine::{
-    Choice, Circumstances, Deployment, Operation, Opinion, Plan, StageId, StagePlan, Strategy,
-    Targets, Version,
+    Choice, Circumstances, Deployment, Operation, Opinion, Plan, StagePlan, Strategy, Targets,
+    Version,
 };
 use penstock_protocol::deployment::{
     DetermineStrategyRequest, DetermineVersionsRequest, PlanPluginInput,
 };
 use penstock_protocol::extensions::Interface;
 use penstock_protocol::model::SyncStrategy;
-use penstock_store::Scope;
 
 use super::cast::{Role, cast};
-use super::stages::{self, Built};
+use super::stages::{self, Built, Metadata};
 use crate::Services;
-use crate::life::blocking;
 use crate::plugins::{CallError, optional, wire};
 
 /// A plugin may have to render manifests, or fetch a chart, to have an opinion.
@@ -26,7 +24,11 @@ const CONSULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// From one plugin. They are stored with the plan, so they are bounded.
 const VERSIONS_MAX: usize = 100;
 
-pub(super) async fn plan(services: &Services, deployment: &Deployment) -> Result<Plan, CallError> {
+/// The plan, and the metadata that each of its stages is to start with. It changes nothing.
+pub(super) async fn plan(
+    services: &Services,
+    deployment: &Deployment,
+) -> Result<(Plan, Vec<Metadata>), CallError> {
     let waiting = services.board.waiting(deployment.id);
     waiting.on("its source to be read");
     let application = read(services, deployment).await?;
@@ -53,11 +55,11 @@ pub(super) async fn plan(services: &Services, deployment: &Deployment) -> Result
             Strategy::QuickSync => "none of its plugins offers a quick sync".to_owned().into(),
         });
     }
-    let mut stages = store_metadata(services, deployment, built).await?;
+    let (mut stages, metadata): (Vec<_>, _) = built.into_iter().unzip();
     if strategy == Strategy::Pipeline {
         mark_skipped(services, deployment, &application, &mut stages).await;
     }
-    Ok(Plan {
+    let plan = Plan {
         strategy,
         summary: services.storable(&summary),
         versions: advice.versions,
@@ -66,7 +68,8 @@ pub(super) async fn plan(services: &Services, deployment: &Deployment) -> Result
         timeout: application.timeout.into(),
         auto_rollback: application.auto_rollback,
         rollback_timeout: application.rollback_timeout.into(),
-    })
+    };
+    Ok((plan, metadata))
 }
 
 /// The application at the deployment's commit, if its files are fit to check out.
@@ -119,16 +122,11 @@ impl Advice {
         role: &Role,
     ) -> Result<(), CallError> {
         let Role { plugin, instance, .. } = role;
-        let source = |at| services.repositories.source(&deployment.name, at, instance.access());
-        let target = source(&deployment.revision).await?;
-        let running = match &deployment.running {
-            Some(revision) => source(revision).await.ok(),
-            None => None,
-        };
+        let sources = services.repositories.sources(deployment, instance.access()).await?;
         let input = PlanPluginInput {
             deployment: Some(wire::deployment(services, deployment, targets)),
-            running_deployment_source: running.as_ref().map(|source| source.message.clone()),
-            target_deployment_source: Some(target.message.clone()),
+            running_deployment_source: sources.running_message(),
+            target_deployment_source: sources.target_message(),
         };
         let mut client = instance.deployment();
 
@@ -167,26 +165,6 @@ fn tolerate<T>(role: &Role, answer: Result<T, CallError>) -> Result<Option<T>, C
         }
         answer => answer.map_err(|error| role.blame(error)),
     }
-}
-
-/// Beside the log and before the plan, since it may hold secrets and the first stage may need it.
-async fn store_metadata(
-    services: &Services,
-    deployment: &Deployment,
-    built: Vec<Built>,
-) -> Result<Vec<StagePlan>, String> {
-    let mut stages = Vec::new();
-    for (position, (stage, metadata)) in built.into_iter().enumerate() {
-        stages.push(stage);
-        if !metadata.is_empty() {
-            let (data, at) = (services.plugin_data.clone(), deployment.last_event);
-            let scope = Scope::Stage(deployment.id, StageId(position));
-            let entries = metadata.into_iter().map(|(key, value)| (key, value.into())).collect();
-            let stored = blocking(move || data.put(&scope, entries, at)).await;
-            stored.map_err(|error| error.to_string())?;
-        }
-    }
-    Ok(stages)
 }
 
 async fn mark_skipped(

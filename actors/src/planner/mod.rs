@@ -3,6 +3,7 @@
 
 mod cast;
 mod draft;
+mod preview;
 mod stages;
 
 use std::collections::HashMap;
@@ -11,12 +12,16 @@ use std::sync::Arc;
 
 use actix::prelude::*;
 use futures_util::FutureExt;
+use penstock_engine::StageId;
 use penstock_engine::{
     Application, ApplicationId, Command, Deployment, DeploymentId, Plan, Work, due,
 };
+use penstock_store::Scope;
 use tracing::Instrument;
 
-use crate::life::{Life, Task, panic_message};
+pub use self::preview::{ApplicationPreview, Preview, TargetChange};
+use self::stages::Metadata;
+use crate::life::{Life, Task, blocking, panic_message};
 use crate::plugins::CallError;
 use crate::{Services, now};
 
@@ -48,9 +53,13 @@ impl Planner {
                     Err(format!("planning panicked: {}", panic_message(&*panic)))
                 })
                 .map_err(|cause| services.storable(&cause));
+            let deployment = deployment.id;
+            let report = match plan {
+                Ok(plan) if services.observing => Command::Observe { deployment, plan },
+                plan => Command::FinishPlanning { deployment, plan },
+            };
             if !services.is_stopping() {
-                let deployment = deployment.id;
-                services.journal.report(Command::FinishPlanning { deployment, plan }).await;
+                services.journal.report(report).await;
             }
         };
         Some(self.life.spawn(planning.instrument(span)))
@@ -85,10 +94,28 @@ async fn plan(services: &Services, deployment: &Deployment) -> Result<Plan, Stri
     for _ in 0..TRIES_MAX {
         match draft::plan(services, deployment).await {
             Err(CallError::Lost) => tracing::debug!("a plugin was lost; planning again"),
-            result => return result.map_err(|error| error.to_string()),
+            Err(error) => return Err(error.to_string()),
+            Ok((plan, metadata)) => {
+                return store(services, deployment, metadata).await.map(|()| plan);
+            }
         }
     }
     Err(format!("a plugin's process was lost each of {TRIES_MAX} times; see the daemon's log"))
+}
+
+/// Beside the log and before the plan, since it may hold secrets and the first stage may need it.
+async fn store(
+    services: &Services,
+    deployment: &Deployment,
+    stages: Vec<Metadata>,
+) -> Result<(), String> {
+    for (position, metadata) in stages.into_iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+        let (data, at) = (services.plugin_data.clone(), deployment.last_event);
+        let scope = Scope::Stage(deployment.id, StageId(position));
+        let entries = metadata.into_iter().map(|(key, value)| (key, value.into())).collect();
+        blocking(move || data.put(&scope, entries, at)).await.map_err(|error| error.to_string())?;
+    }
+    Ok(())
 }
 
 impl From<String> for CallError {

@@ -21,7 +21,9 @@ const BUILD_TIMEOUT: Duration = Duration::from_secs(60);
 const STAGES_MAX: usize = 1000;
 
 /// A stage, with the metadata that its plugin wants it to start with.
-pub(super) type Built = (StagePlan, BTreeMap<String, String>);
+pub(super) type Built = (StagePlan, Metadata);
+
+pub(super) type Metadata = BTreeMap<String, String>;
 
 pub(super) async fn pipeline(
     services: &Services,

@@ -5,16 +5,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use futures_util::stream::{self, BoxStream, StreamExt};
-use penstock_engine::{ApplicationId, Deployment, StageId};
-use penstock_protocol::extensions::WatchStageCommandsRequest;
-use penstock_protocol::extensions::command_service_server::{CommandService, CommandServiceServer};
+use penstock_engine::{Deployment, StageId};
+use penstock_protocol::extensions::approval_service_server::ApprovalServiceServer;
+use penstock_protocol::extensions::command_service_server::CommandServiceServer;
 use penstock_protocol::service::plugin_service_server::{PluginService, PluginServiceServer};
 use penstock_protocol::service::*;
 use penstock_protocol::{MESSAGE_BYTES_MAX, model};
 use penstock_store::Scope;
 use tokio::net::UnixListener;
-use tokio_stream::wrappers::{UnixListenerStream, WatchStream};
+use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status};
 
@@ -25,11 +24,11 @@ use crate::life::{Task, blocking};
 /// The one key of the shared metadata: the application's `notification` block.
 const NOTIFICATION_KEY: &str = "DeploymentNotification";
 
-type Reply<T> = Result<Response<T>, Status>;
+pub(super) type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
-struct Callbacks {
-    services: Arc<Services>,
+pub(super) struct Callbacks {
+    pub(super) services: Arc<Services>,
     caller: String,
     mark: String,
 }
@@ -44,6 +43,7 @@ pub(super) fn serve(
     let (caller, mark) = (plugin.name().to_owned(), mark.to_owned());
     let callbacks = Callbacks { services: services.clone(), caller, mark };
     let server = tonic::transport::Server::builder()
+        .add_service(ApprovalServiceServer::new(callbacks.clone()))
         .add_service(CommandServiceServer::new(callbacks.clone()))
         .add_service(
             PluginServiceServer::new(callbacks).max_decoding_message_size(MESSAGE_BYTES_MAX),
@@ -68,7 +68,11 @@ impl Callbacks {
         }
     }
 
-    fn stage(&self, deployment: &str, stage: &str) -> Result<(Deployment, StageId), Status> {
+    pub(super) fn stage(
+        &self,
+        deployment: &str,
+        stage: &str,
+    ) -> Result<(Deployment, StageId), Status> {
         let deployment = self.deployment(deployment)?;
         let id = stage.parse().map_err(Status::invalid_argument)?;
         match deployment.stage(id) {
@@ -86,10 +90,10 @@ impl Callbacks {
     }
 
     fn application_scope(&self, application: &str, plugin: &str) -> Result<Scope, Status> {
-        let known = |id: &ApplicationId| self.services.journal.application(*id).is_some();
-        let absent =
-            || Status::invalid_argument(format!("there is no application {application:?}"));
-        let id = application.parse().ok().filter(known).ok_or_else(absent)?;
+        // It need not exist: a preview may be about an application that is not merged yet.
+        let malformed =
+            |_| Status::invalid_argument(format!("{application:?} is no application id"));
+        let id = application.parse().map_err(malformed)?;
         Ok(Scope::Application(id, self.own(plugin)?))
     }
 
@@ -278,32 +282,6 @@ impl PluginService for Callbacks {
         let r = request.into_inner();
         let scope = self.application_scope(&r.application_id, &r.plugin_name)?;
         self.put(scope, vec![(r.key, r.object)]).await
-    }
-}
-
-#[tonic::async_trait]
-impl CommandService for Callbacks {
-    type WatchStageCommandsStream = BoxStream<'static, Result<model::Command, Status>>;
-
-    async fn watch_stage_commands(
-        &self,
-        request: Request<WatchStageCommandsRequest>,
-    ) -> Reply<Self::WatchStageCommandsStream> {
-        let r = request.into_inner();
-        let (deployment, stage) = self.stage(&r.deployment_id, &r.stage_id)?;
-        let services = self.services.clone();
-        let changes = WatchStream::new(services.journal.watch(deployment.application));
-        let news = changes.scan(0, move |sent, ()| {
-            let state = services.journal.state();
-            let commands = (state.unfinished(deployment.id).map(|(_, deployment)| deployment))
-                .filter(|deployment| deployment.current().is_some_and(|(id, ..)| id == stage))
-                .map(|deployment| wire::commands(&services.piped, deployment, stage));
-            std::future::ready(commands.map(|commands| {
-                let seen = std::mem::replace(sent, commands.len());
-                stream::iter(commands.into_iter().skip(seen).map(Ok))
-            }))
-        });
-        Ok(Response::new(news.flatten().boxed()))
     }
 }
 

@@ -6,11 +6,14 @@ use std::time::Duration;
 use penstock_protocol::MESSAGE_BYTES_MAX;
 use penstock_protocol::deployment::FetchDefinedStagesRequest;
 use penstock_protocol::deployment::deployment_service_client::DeploymentServiceClient;
+use penstock_protocol::extensions::change_service_client::ChangeServiceClient;
 use penstock_protocol::extensions::describe_service_client::DescribeServiceClient;
 use penstock_protocol::extensions::drift_service_client::DriftServiceClient;
 use penstock_protocol::extensions::stop_service_client::StopServiceClient;
+use penstock_protocol::extensions::traffic_service_client::TrafficServiceClient;
 use penstock_protocol::extensions::{DescribeRequest, DescribeResponse, Interface, SourceAccess};
 use penstock_protocol::livestate::livestate_service_client::LivestateServiceClient;
+use penstock_protocol::planpreview::plan_preview_service_client::PlanPreviewServiceClient;
 use penstock_source::Access;
 use tokio_util::sync::CancellationToken;
 use tonic::metadata::AsciiMetadataValue;
@@ -96,6 +99,19 @@ impl Instance {
             .max_decoding_message_size(MESSAGE_BYTES_MAX)
     }
 
+    pub(crate) fn preview(&self) -> PlanPreviewServiceClient<Connection> {
+        PlanPreviewServiceClient::new(self.connection.clone())
+            .max_decoding_message_size(MESSAGE_BYTES_MAX)
+    }
+
+    pub(crate) fn traffic(&self) -> TrafficServiceClient<Connection> {
+        TrafficServiceClient::new(self.connection.clone())
+    }
+
+    pub(super) fn changes(&self) -> ChangeServiceClient<Connection> {
+        ChangeServiceClient::new(self.connection.clone())
+    }
+
     pub(crate) fn stop(&self) -> StopServiceClient<Connection> {
         StopServiceClient::new(self.connection.clone())
     }
@@ -142,11 +158,17 @@ impl Instance {
         self.description.is_some()
     }
 
-    /// One that does not describe itself has to be tried.
+    /// One that does not describe itself may have any of PipeCD's services, and has to be tried.
     pub(crate) fn may_serve(&self, interface: Interface) -> bool {
         match &self.description {
             Some(description) => description.interfaces().any(|served| served == interface),
-            None => interface != Interface::Drift,
+            None => matches!(
+                interface,
+                Interface::Stages
+                    | Interface::Deployment
+                    | Interface::Livestate
+                    | Interface::PlanPreview
+            ),
         }
     }
 

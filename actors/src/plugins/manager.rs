@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::prelude::*;
+use futures_util::FutureExt;
 use tracing::Instrument;
 
 use super::launch::Process;
@@ -134,5 +135,10 @@ async fn serve(
             }
         }
     };
-    instance.retiring.run_until_cancelled(probing).await.unwrap_or(Ok(()))
+    let relaying = plugin.nudges.relay(&instance).then(|()| std::future::pending());
+    tokio::select! {
+        complaint = probing => complaint,
+        never = relaying => never,
+        () = instance.retiring.cancelled() => Ok(()),
+    }
 }

@@ -5,6 +5,8 @@ mod instance;
 pub mod keeper;
 mod launch;
 mod manager;
+mod nudges;
+mod people;
 mod plugin;
 mod tools;
 pub(crate) mod wire;

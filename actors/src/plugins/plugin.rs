@@ -10,6 +10,7 @@ use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::nudges::Nudges;
 use super::{Builtin, Instance};
 
 /// How long a plugin may fail to start before the work that needs it fails too.
@@ -21,7 +22,7 @@ const STAGES_PER_TARGET: usize = 32;
 /// Stages with no target mostly wait, for a person or a clock, and must not queue behind that.
 const STAGES_WITHOUT_TARGET: usize = 1000;
 
-/// Live state and drift checks at once on one set of deploy targets.
+/// Live state and drift checks at once, and previews too, on one set of deploy targets.
 const CHECKS_PER_TARGET: usize = 16;
 
 pub(crate) struct Plugin {
@@ -32,6 +33,7 @@ pub(crate) struct Plugin {
     pub(super) lock: PathBuf,
     pub(super) wanted: CancellationToken,
     pub(super) state: watch::Sender<State>,
+    pub(crate) nudges: Nudges,
     lanes: Mutex<HashMap<(Lane, Vec<String>), Arc<Semaphore>>>,
 }
 
@@ -67,6 +69,7 @@ pub(super) enum Phase {
 pub(crate) enum Lane {
     Stages,
     Checks,
+    Previews,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -99,8 +102,8 @@ impl Plugin {
             builtin.map(|builtin| builtin.stages.iter().map(|&name| name.into()).collect());
         let state = watch::Sender::new(State { stages, ..State::default() });
         let lock = directory.join(format!("{}.lock", settings.name));
-        let lanes = Mutex::default();
-        Arc::new(Self { settings, builtin, on_demand, lock, wanted, state, lanes })
+        let (nudges, lanes) = Default::default();
+        Arc::new(Self { settings, builtin, on_demand, lock, wanted, state, nudges, lanes })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -154,7 +157,7 @@ impl Plugin {
         let default = if targets.is_empty() { STAGES_WITHOUT_TARGET } else { STAGES_PER_TARGET };
         match lane {
             Lane::Stages => self.settings.concurrency.unwrap_or(default),
-            Lane::Checks => CHECKS_PER_TARGET,
+            Lane::Checks | Lane::Previews => CHECKS_PER_TARGET,
         }
     }
 

@@ -3,6 +3,7 @@
 //! Nothing is pruned, so whatever was fetched once can be deployed again. Refs tell a server what
 //! we have, and keep a `git gc` run by hand from dropping replaced heads.
 
+mod merge;
 mod packs;
 mod repair;
 

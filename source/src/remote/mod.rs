@@ -78,7 +78,7 @@ impl Origin {
         };
         match head {
             Head::At(commit) => Ok(commit),
-            Head::NoSuchBranch => fail!("there is no such branch; push it, or correct `branch`"),
+            Head::NoSuchBranch => fail!("there is no such branch; push it, or correct its name"),
             Head::EmptyRepository => fail!("the repository is empty; push a first commit to it"),
         }
     }
@@ -95,7 +95,7 @@ impl Origin {
             Address::Network(server) => self.client(server, heard).fetch_commit(mirror, commit)?,
         }
         if mirror.find_commit(commit).is_err() {
-            fail!("it has no commit {commit}; push that commit, or update the submodule")
+            fail!("it has no commit {commit}; push that commit, or name another")
         }
         Ok(())
     }
