@@ -4,5 +4,6 @@ mod harness;
 
 mod chaos;
 mod demo;
+mod preview;
 mod smallest;
 mod store;

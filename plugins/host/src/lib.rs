@@ -9,8 +9,10 @@ mod deploy;
 mod drift;
 mod health;
 mod live;
+mod preview;
 mod record;
 mod release;
+mod report;
 mod site;
 mod tree;
 
@@ -20,7 +22,8 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use penstock_sdk::{
     Application, Change, Deployment, Drift, LiveReport, Livestate, Outcome, Pipeline, PlannedStage,
-    Plugin, QuickSync, Result, Server, SourceAccess, Stage, Stages, SyncState, Version,
+    Plugin, Preview, QuickSync, Result, Server, SourceAccess, Stage, Stages, SyncState,
+    TargetPreview, Version,
 };
 
 const SYNC: &str = "HOST_SYNC";
@@ -37,6 +40,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         .deployment()
         .livestate()
         .drift()
+        .preview()
         .source_access(SourceAccess::Read)
         .run(args)
 }
@@ -92,6 +96,12 @@ impl Livestate for HostPlugin {
 impl Drift for HostPlugin {
     async fn detect(&self, application: &Application<Self>) -> Result<SyncState> {
         drift::detect(application).await
+    }
+}
+
+impl Preview for HostPlugin {
+    async fn preview(&self, application: &Application<Self>) -> Result<Vec<TargetPreview>> {
+        preview::preview(application).await
     }
 }
 

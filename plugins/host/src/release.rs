@@ -44,6 +44,10 @@ impl Release {
         })
     }
 
+    pub(crate) fn on_each(sites: &[Site], source: &Source<HostPlugin>) -> Result<Vec<Self>> {
+        sites.iter().map(|site| Self::new(site, source)).collect()
+    }
+
     pub(crate) fn directory(&self) -> PathBuf {
         self.site.release(&self.commit)
     }
@@ -81,6 +85,12 @@ impl Release {
             }
         }
         Ok(drift)
+    }
+
+    /// How a release that does not exist differs from its source.
+    pub(crate) fn everything(&self) -> Result<Vec<Difference>> {
+        let wanted = tree::wanted(&self.source, &self.application_file)?;
+        tree::compare((&self.source, wanted), (&self.directory(), Default::default()))
     }
 
     /// Notes that the release was just activated, and what its commands did to its files.
