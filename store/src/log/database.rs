@@ -3,14 +3,16 @@
 //! It makes up for three habits of sled 0.34: `flush` does not sync on Linux, large pages go to
 //! files in `blobs/` that are never synced, and damage often comes out as a panic.
 
+use std::cell::Cell;
 use std::fs::{File, Permissions};
 use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::error::{Doing, Error};
@@ -52,6 +54,8 @@ pub(super) struct Database {
     tree: sled::Db,
     /// Our own handle to sled's data file, to sync it by.
     data_file: File,
+    /// The kernel reports a failed sync once. If retention's sync is told, the journal's must fail too.
+    sync_failed: Mutex<bool>,
     /// Where the log came from, which is what errors name even when this is a copy.
     data_dir: Arc<Path>,
     /// Last, so that it outlasts sled's closing writes.
@@ -123,7 +127,13 @@ impl Database {
             guarded("open", data_dir, || lock::patiently(|| config.open(), is_still_closing))?;
         let path = directory.join(DATA_FILE);
         let data_file = File::open(&path).doing("open", &path)?;
-        Ok(Self { tree, data_file, data_dir: data_dir.into(), _tenure: tenure })
+        Ok(Self {
+            tree,
+            data_file,
+            sync_failed: Mutex::new(false),
+            data_dir: data_dir.into(),
+            _tenure: tenure,
+        })
     }
 
     /// Stores all of the entries or none, durably.
@@ -147,7 +157,12 @@ impl Database {
 
     fn sync(&self) -> Result<(), Error> {
         guarded("write", &self.data_dir, || self.tree.flush())?;
+        let mut failed = self.sync_failed.lock();
+        if *failed {
+            return Err(Error::Halted { directory: self.data_dir.to_path_buf() });
+        }
         guarded("sync", &self.data_dir, || Ok(self.data_file.sync_data()?))
+            .inspect_err(|_| *failed = true)
     }
 
     /// The values whose keys have this prefix, in key order, from where the rest is `from`.
@@ -207,7 +222,7 @@ fn guarded<T>(
     data_dir: &Path,
     call: impl FnOnce() -> sled::Result<T>,
 ) -> Result<T, Error> {
-    let problem = match panic::catch_unwind(AssertUnwindSafe(call)) {
+    let problem = match catch_quietly(call) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(sled::Error::Io(cause))) if !is_short_file(&cause) => {
             return Err(cause).doing(operation, &Database::directory(data_dir));
@@ -222,6 +237,24 @@ fn guarded<T>(
         }
     };
     Err(Error::damaged_log(data_dir, problem))
+}
+
+/// The panic becomes an error that says what to do, so it is not printed as well.
+fn catch_quietly<T>(call: impl FnOnce() -> T) -> std::thread::Result<T> {
+    thread_local!(static CATCHING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !CATCHING.get() {
+                usual(info);
+            }
+        }));
+    });
+    CATCHING.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(call));
+    CATCHING.set(false);
+    outcome
 }
 
 fn is_short_file(cause: &io::Error) -> bool {

@@ -98,6 +98,10 @@ impl History {
             return Ok(None);
         }
         let records = records?;
+        // A repair may have lost the beginning of one that spans the cut.
+        if self.first_seq() > 1 && Deployment::from_history(&records[..1]).is_none() {
+            return Ok(None);
+        }
         Deployment::from_history(&records)
             .filter(|_| records.iter().all(|record| record.event.deployment() == Some(id)))
             .map(Some)

@@ -17,10 +17,10 @@ use super::envelope::Link;
 use super::head::Head;
 use super::pack::Packs;
 use super::snapshot::{Sealed, Snapshot};
-use super::{History, compact, snapshots};
+use super::{History, archives, compact, snapshots};
 use crate::codec::{FORMAT, HASH_BYTES};
 use crate::error::{Doing, Error};
-use crate::files;
+use crate::{export, files};
 
 /// Every intact event by its seq. There may be several, since a commit that a crash tore leaves
 /// bytes behind and its numbers are used again.
@@ -49,7 +49,7 @@ pub(crate) fn salvage(data_dir: &Path, out: &Path) -> Result<Salvaged, Error> {
     let sled_end = from_sled.fold(None, |_, event| Some(add(&mut found, event)));
     carve(&file, &mut found);
 
-    let (base, rebased) = starting_point(data_dir, &found)?;
+    let (base, rebased) = starting_point(data_dir)?;
     let mut chain = follow(&found, base.link(), head);
     let end = chain.last().map(|event| event.link);
     if end != head && !(whole && end == sled_end) {
@@ -119,27 +119,40 @@ fn add<'a>(found: &mut Found<'a>, event: Chained<'a>) -> Link {
     event.link
 }
 
-/// The base; or, where a log that was cut has lost it, the earliest snapshot that is intact.
-fn starting_point(data_dir: &Path, found: &Found) -> Result<(Snapshot, bool), Error> {
+/// The base. Where a log that was cut has lost it, the end of the last archive is the same state.
+/// Failing that too, it is the earliest intact snapshot, and the flag says that events are lost.
+fn starting_point(data_dir: &Path) -> Result<(Snapshot, bool), Error> {
     let base = unless_damaged(Sealed::read_base(data_dir).and_then(|base| base.open()))?;
-    let was_cut = !files::list(&data_dir.join(super::archives::DIRECTORY))?.is_empty();
+    let archives = files::list(&data_dir.join(archives::DIRECTORY))?;
+    let last_archive =
+        archives.iter().filter_map(|file| Some((archives::range_of(file)?, file))).max();
     match base {
-        Some(base) if base.state.seq > 0 || !was_cut => return Ok((base, false)),
+        Some(base) if base.state.seq > 0 || last_archive.is_none() => return Ok((base, false)),
         _ => {}
+    }
+    if let Some(Ok(end)) =
+        last_archive.map(|(_, file)| end_of(&file.with_extension(archives::EVENTS)))
+    {
+        return Ok((end, false));
     }
     for seq in snapshots::list(data_dir)? {
         let snapshot = Sealed::read(&snapshots::path(data_dir, seq)).and_then(|its| its.open());
-        // Events that were cut may linger in sled's file, and then nothing need be lost.
         if let Some(snapshot) = unless_damaged(snapshot)? {
-            let from_the_start = follow(found, Link::default(), None).len() as Seq >= seq;
-            return Ok(if from_the_start {
-                (Snapshot::default(), false)
-            } else {
-                (snapshot, true)
-            });
+            return Ok((snapshot, true));
         }
     }
     Ok((Snapshot::default(), false))
+}
+
+fn end_of(archive: &Path) -> Result<Snapshot, Error> {
+    let items = export::Reader::open(archive)?;
+    let mut end = Snapshot { state: items.state.clone(), ..Snapshot::default() };
+    for item in items {
+        if let export::Item::Event(event) = item? {
+            end.advance(&event.record, Link { seq: event.record.seq, hash: event.hash() });
+        }
+    }
+    Ok(end)
 }
 
 /// The longest chain from `start`, through the head if any leads there.

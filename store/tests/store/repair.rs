@@ -129,13 +129,18 @@ fn where_only_sled_or_the_head_is_broken_no_event_is_lost() {
 }
 
 #[test]
-fn a_lost_base_is_made_up_for_by_a_snapshot() {
+fn a_lost_base_is_made_up_for_by_the_last_archive_or_else_a_snapshot() {
     let data = tempdir().unwrap();
     let records = furnish(data.path());
     penstock_store::compact(data.path()).unwrap();
     fs::remove_file(data.path().join("base")).unwrap();
     assert_says(refusal(data.path()), "is missing");
 
+    let report = repaired(data.path(), &records);
+    assert_eq!((report.base_lost, report.last_seq), (false, records.len() as u64));
+
+    fs::remove_file(data.path().join(format!("archives/1-{}.jsonl", report.first_seq - 1)))
+        .unwrap();
     let report = repaired(data.path(), &records);
     assert_eq!((report.base_lost, report.first_seq), (true, 151));
     assert_eq!(report.last_seq, records.len() as u64);
