@@ -15,14 +15,17 @@ use crate::harness::*;
 const APPLICATIONS: [&str; 6] = ["quick", "scripts", "stubborn", "gated", "waits", "fails"];
 
 /// Notes `start` and `end` in the ledger, with the deployment, the stage and the attempt, and in
-/// between sleeps for `$1` with the application's lock held.
+/// between sleeps for `$1` with the application's lock held. If the plugin `$2` has died meanwhile
+/// it never ends by itself, so that an orphan which nobody stops is sure to be seen.
 const WORK: &str = r#"
 application=${SR_APPLICATION_NAME:-$PENSTOCK_APPLICATION}
 note() { printf '%s\t%s\n' "$application" "$1 ${SR_STAGE_KEY:-host} $SR_STAGE_ATTEMPT" >> "$E2E_WORLD/ledger"; }
 exec 9>> "$E2E_WORLD/ledger-$application.lock"
 flock -n 9; [ $? -ne 1 ] || note OVERLAP
 note start
-sleep "$1" && note end
+sleep "$1" || exit
+until [ -e "/proc/${2:-self}/exe" ]; do sleep 0.1; done
+note end
 "#;
 
 /// The longest that load runs between two kills, should no event come.
@@ -45,11 +48,11 @@ pub(super) struct Load {
 impl Load {
     pub(super) fn new(world: &World) -> Self {
         world.write("work", WORK);
-        let work = |time: &str| format!(r#"sh "$E2E_WORLD/work" {time}"#);
+        let work = |time: &str| format!(r#"sh "$E2E_WORLD/work" {time} $PPID"#);
         let step = |run: &str| with(script(run), json!({"with": {"onRollback": work("0.05")}}));
-        let brief = || step(&work("0.1"));
-        // It outlives a restart unless somebody sees to it, and would then overlap its next attempt.
-        let deaf = step(&format!("trap '' TERM; {}", work("1")));
+        let brief = || step(&work("0.2"));
+        // Its next attempt has to wait for it, since it does not stop when asked.
+        let deaf = step(r#"trap '' TERM; sh "$E2E_WORLD/work" 1"#);
         let pipelines = [
             vec![],
             vec![brief(), stage("HOST_STAGE"), brief(), stage("HOST_ACTIVATE")],
