@@ -19,12 +19,15 @@ pub(crate) async fn preview(application: &Application<HostPlugin>) -> Result<Vec
 
 fn compare(proposed: &Release) -> Result<TargetPreview> {
     // The proposed files, held against the release that is live.
-    let live = match proposed.site.current()? {
-        Current::Release(commit) => Release { commit, ..proposed.clone() },
-        _ => proposed.clone(),
+    let mut live = proposed.clone();
+    let differences = match proposed.site.current()? {
+        Current::Release(commit) => {
+            live.commit = commit;
+            if live.exists()? { live.drift()? } else { live.everything()? }
+        }
+        _ => live.everything()?,
     };
     let (directory, mut report) = (live.directory(), Report::default());
-    let differences = if live.exists()? { live.drift()? } else { live.everything()? };
     for difference in differences.iter().filter(|found| found.wanted != Some(Node::Directory)) {
         let path = &difference.path;
         let (verb, old) = match (&difference.found, &difference.wanted) {
