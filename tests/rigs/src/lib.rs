@@ -14,6 +14,7 @@
 //! ```
 
 mod disk;
+mod cluster;
 mod git;
 mod http;
 mod listener;
@@ -22,6 +23,7 @@ mod ssh;
 mod workload;
 
 pub use disk::Disk;
+pub use cluster::{Cluster, ClusterApi};
 pub use git::Git;
 pub use http::HttpServer;
 pub use listener::SilentServer;
