@@ -17,6 +17,10 @@ impl App {
         Self { directory: name.to_owned(), spec: json!({"name": name}), files: Vec::new() }
     }
 
+    pub(crate) fn name(&self) -> &str {
+        super::text(&self.spec["name"])
+    }
+
     pub(crate) fn directory(self, directory: &str) -> Self {
         Self { directory: directory.to_owned(), ..self }
     }
