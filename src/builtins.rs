@@ -14,10 +14,18 @@ pub(crate) const BUILTINS: &[Builtin] = &[
         default: true,
         main: penstock_plugin_host::main,
     },
+    kubernetes("kubernetes"),
+    kubernetes("kubernetes_multicluster"),
     on_demand("script", penstock_plugin_script::STAGES, penstock_plugin_script::main),
     on_demand("wait", penstock_plugin_wait::STAGES, penstock_plugin_wait::main),
     on_demand("approval", penstock_plugin_approval::STAGES, penstock_plugin_approval::main),
 ];
+
+/// One plugin does the work of both of PipeCD's, and answers to either name.
+const fn kubernetes(name: &'static str) -> Builtin {
+    let (stages, main) = (penstock_plugin_kubernetes::STAGES, penstock_plugin_kubernetes::main);
+    Builtin { name, stages, on_demand: false, default: false, main }
+}
 
 const fn on_demand(
     name: &'static str,

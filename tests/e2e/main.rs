@@ -4,6 +4,7 @@ mod harness;
 
 mod chaos;
 mod demo;
+mod kubernetes;
 mod preview;
 mod smallest;
 mod store;

@@ -95,6 +95,10 @@ pub struct DeploymentInfo {
     pub summary: String,
     /// The application's labels.
     pub labels: BTreeMap<String, String>,
+    /// The id of the daemon, or the piped, that runs it.
+    pub piped_id: String,
+    /// The names of its stages, those of other plugins and of its rollback included.
+    pub stages: Vec<String>,
 }
 
 impl DeploymentInfo {
@@ -113,6 +117,8 @@ impl DeploymentInfo {
             repository_url: repository.remote,
             summary: deployment.summary,
             labels: deployment.labels,
+            piped_id: deployment.piped_id,
+            stages: deployment.stages.into_iter().map(|stage| stage.name).collect(),
         }
     }
 }

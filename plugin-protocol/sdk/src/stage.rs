@@ -72,6 +72,11 @@ impl<P: Plugin> Stage<P> {
         decode::json(&self.options).with_context(|| format!("bad options of {}", self.name))
     }
 
+    /// Whether it has a `with`, if only an empty one. The stages of a quick sync have none.
+    pub fn has_options(&self) -> bool {
+        !self.options.is_empty()
+    }
+
     /// The application at the commit being deployed, in a rollback too.
     pub fn application(&self) -> &Application<P> {
         self.change.application()

@@ -1,12 +1,88 @@
-//! Delivers to Kubernetes.
+//! Delivers to Kubernetes, by server-side apply and with no kubectl.
+//!
+//! A stage ([`stages`]) renders an application's manifests, and on each target [`apply`]s them and
+//! [`wait`]s for their health. The [`inventory`] says what may be pruned, and the [`undo`] record
+//! what a rollback restores.
 
+mod adoption;
+mod apply;
+mod cluster;
 mod config;
 mod health;
+mod hooks;
+mod inventory;
 mod marks;
 mod object;
 mod pods;
+mod prune;
+mod removal;
 mod render;
+mod rollback;
 mod routing;
+mod site;
+mod stages;
 mod strategy;
+mod undo;
 mod variants;
 mod versions;
+mod wait;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use penstock_sdk::{
+    Change, Deployment, Outcome, Pipeline, PlannedStage, Plugin, QuickSync, Result, Server,
+    SourceAccess, Stage, Stages, Strategy, Version,
+};
+
+pub use stages::STAGES;
+
+/// Runs the plugin. `args` leaves out the program's name.
+pub fn main(args: Vec<OsString>) -> ExitCode {
+    Server::new(Kubernetes::default(), env!("CARGO_PKG_VERSION"))
+        .deployment()
+        .source_access(SourceAccess::Read)
+        .run(args)
+}
+
+#[derive(Default)]
+struct Kubernetes {
+    clusters: Arc<cluster::Clusters>,
+    claims: prune::Claims,
+}
+
+impl Plugin for Kubernetes {
+    type Config = config::PluginConfig;
+    type TargetConfig = config::TargetConfig;
+    type ApplicationConfig = config::ApplicationConfig;
+}
+
+impl Stages for Kubernetes {
+    const STAGES: &[&str] = STAGES;
+
+    async fn plan(&self, pipeline: &Pipeline) -> Result<Vec<PlannedStage>> {
+        stages::plan(pipeline)
+    }
+
+    async fn execute(&self, stage: &Stage<Self>) -> Result<Outcome> {
+        stages::execute(self, stage).await
+    }
+}
+
+impl Deployment for Kubernetes {
+    async fn quick_sync(&self, sync: &QuickSync) -> Result<Vec<PlannedStage>> {
+        let rollback = sync.wants_rollback().then(|| sync.rollback(stages::ROLLBACK));
+        Ok([sync.stage(stages::SYNC)].into_iter().chain(rollback).collect())
+    }
+
+    /// The one call that every plan makes, so claims are noted here.
+    async fn versions(&self, change: &Change<Self>) -> Result<Vec<Version>> {
+        self.claims.note(change.application()).await?;
+        versions::versions(change).await
+    }
+
+    async fn strategy(&self, change: &Change<Self>) -> Result<Option<Strategy>> {
+        strategy::strategy(change).await
+    }
+}

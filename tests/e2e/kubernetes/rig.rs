@@ -84,7 +84,9 @@ impl Kube {
         let base = match plural {
             _ if !group.is_empty() => &format!("/apis/{group}/v1"),
             "namespaces" => return "/api/v1/namespaces".into(),
-            "customresourcedefinitions" => return format!("/apis/apiextensions.k8s.io/v1/{plural}"),
+            "customresourcedefinitions" => {
+                return format!("/apis/apiextensions.k8s.io/v1/{plural}");
+            }
             "deployments" | "replicasets" | "statefulsets" | "daemonsets" => "/apis/apps/v1",
             "jobs" | "cronjobs" => "/apis/batch/v1",
             "horizontalpodautoscalers" => "/apis/autoscaling/v2",
@@ -145,6 +147,25 @@ impl Kube {
         self.cluster.api().delete(&format!("{}/{name}", self.collection(kind)));
     }
 
+    /// Lets every Pod with a `held` image start, until that commit's deployment has ended.
+    #[track_caller]
+    pub(crate) fn release_pods_until_ended(&self, application: &str, commit: &str) {
+        self.until_deployment(application, commit, |deployment| {
+            self.release_pods();
+            !deployment["completedAt"].is_null()
+        });
+    }
+
+    pub(crate) fn release_pods(&self) {
+        for pod in self.objects("pods") {
+            if pod["status"]["containerStatuses"].is_null() {
+                let path =
+                    format!("{}/{}", self.collection("pods"), text(&pod["metadata"]["name"]));
+                self.cluster.api().release(&path);
+            }
+        }
+    }
+
     /// `kubectl` for this cluster and namespace. `None` if it is missing.
     pub(crate) fn kubectl(&self) -> Option<Command> {
         let mut command = self.program(require("kubectl")?);
@@ -203,17 +224,22 @@ pub(crate) fn config_map(name: &str, data: Value) -> Value {
 /// It is tried once.
 pub(crate) fn job(name: &str, image: &str) -> Value {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]});
-    manifest("batch/v1", "Job", name, json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}))
+    manifest(
+        "batch/v1",
+        "Job",
+        name,
+        json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}),
+    )
 }
 
 /// A namespaced kind at `GROUP/v1`, whose plural is its name in lower case with an `s`.
 pub(crate) fn definition(group: &str, kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
     let names = json!({"kind": kind, "plural": plural});
-    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
+    let spec =
+        json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
     let name = format!("{plural}.{group}");
     manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec}))
 }

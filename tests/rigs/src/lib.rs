@@ -13,8 +13,8 @@
 //! assert!(site.run(&["ls-remote", &server.url("site")]).contains(&commit));
 //! ```
 
-mod disk;
 mod cluster;
+mod disk;
 mod git;
 mod http;
 mod listener;
@@ -22,8 +22,8 @@ mod programs;
 mod ssh;
 mod workload;
 
-pub use disk::Disk;
 pub use cluster::{Cluster, ClusterApi};
+pub use disk::Disk;
 pub use git::Git;
 pub use http::HttpServer;
 pub use listener::SilentServer;

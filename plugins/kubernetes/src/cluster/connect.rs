@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Config, ExecInteractiveMode, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use penstock_sdk::Result;
 
 use super::{Cluster, explain};
@@ -39,7 +39,9 @@ impl Clusters {
         let files = kubeconfigs(config);
         let modified = |file: &PathBuf| file.metadata().and_then(|it| it.modified()).ok();
         let written: Vec<_> = files.iter().map(modified).collect();
-        if let Some(known) = slot.as_ref().filter(|it| it.written == written && it.cluster.is_valid()) {
+        if let Some(known) =
+            slot.as_ref().filter(|it| it.written == written && it.cluster.is_valid())
+        {
             return Ok(Arc::clone(&known.cluster));
         }
         let cluster = Arc::new(connect(config, &files).await?);
@@ -72,12 +74,18 @@ async fn connect(target: &TargetConfig, files: &[PathBuf]) -> Result<Cluster> {
     if !target.master_url.is_empty() {
         config.cluster_url = target.master_url.parse().context("bad masterURL")?;
     }
+    if let Some(exec) = &mut config.auth_info.exec {
+        exec.interactive_mode = Some(ExecInteractiveMode::Never);
+    }
     config.connect_timeout = Some(CONNECT_TIME_MAX);
     let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
     // This runs the credential plugin, if there is one, and blocks on it.
-    let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(|error| explain(&error)));
+    let client = tokio::task::spawn_blocking(|| {
+        kube::Client::try_from(config).map_err(|error| explain(&error))
+    });
     let client = tokio::time::timeout(SIGN_IN_TIME_MAX, client).await;
-    let client = client.with_context(|| format!("the credential plugin took over {SIGN_IN_TIME_MAX:?}"))??;
+    let client = client
+        .with_context(|| format!("the credential plugin took over {SIGN_IN_TIME_MAX:?}"))??;
     let client = client.map_err(|why| anyhow!("cannot sign in to {url}: {why}"))?;
     Ok(Cluster { client, url, discovery: Default::default(), rejected: false.into() })
 }

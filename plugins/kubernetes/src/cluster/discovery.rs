@@ -38,7 +38,8 @@ impl Cluster {
             let namespaced = resource["namespaced"] == true;
             Some(Kind { resource: ApiResource::from_gvk_with_plural(&name, plural), namespaced })
         };
-        let kinds = listed["resources"].as_array().into_iter().flatten().filter_map(served).collect();
+        let kinds =
+            listed["resources"].as_array().into_iter().flatten().filter_map(served).collect();
         let found = find(&kinds);
         self.discovery.kinds().insert(api_version.to_owned(), kinds);
         Ok(found)
@@ -46,13 +47,18 @@ impl Cluster {
 
     /// Like [`kind`](Self::kind), but falls back on any other version of the same group: for
     /// objects that were recorded before the cluster stopped serving their version.
-    pub(crate) async fn kind_at_any_version(&self, api_version: &str, kind: &str) -> Result<Option<Kind>> {
+    pub(crate) async fn kind_at_any_version(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Kind>> {
         let Some((group, _)) = api_version.split_once('/') else {
             return self.kind(api_version, kind).await;
         };
         let listed = self.document("/apis", group).await?.unwrap_or_default();
         let versions = listed["versions"].as_array().into_iter().flatten();
-        let mut versions: Vec<_> = versions.filter_map(|one| one["groupVersion"].as_str()).collect();
+        let mut versions: Vec<_> =
+            versions.filter_map(|one| one["groupVersion"].as_str()).collect();
         versions.sort_by_key(|&version| version != api_version);
         for version in versions {
             if let Some(found) = self.kind(version, kind).await? {

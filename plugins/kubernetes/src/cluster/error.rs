@@ -48,7 +48,8 @@ fn without_values(status: &Status) -> String {
         return message.clone();
     }
     let causes = status.details.iter().flat_map(|details| &details.causes);
-    let fields: Vec<_> = causes.map(|cause| format!("{} ({})", cause.field, cause.reason)).collect();
+    let fields: Vec<_> =
+        causes.map(|cause| format!("{} ({})", cause.field, cause.reason)).collect();
     let mistyped = message.strip_prefix("failed to create typed patch object");
     let mistyped = mistyped.and_then(|rest| rest.split_once("): ")?.1.split_once(", got "));
     let what = match mistyped {

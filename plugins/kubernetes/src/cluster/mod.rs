@@ -63,13 +63,23 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Value>> {
+    pub(crate) async fn get(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>> {
         let request = kind.request(namespace).get(name, &GetParams::default())?;
         absent_as_none(self.call(|| self.client.request(request.clone()), false).await)
     }
 
     /// The objects that match the label selector `labels`. An empty `namespace` means all.
-    pub(crate) async fn list(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<Value>> {
+    pub(crate) async fn list(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Value>> {
         let mut params = ListParams::default().labels(labels).limit(PAGE_ITEMS_MAX);
         let mut objects = Vec::new();
         loop {
@@ -118,10 +128,12 @@ impl Cluster {
     pub(crate) async fn delete(&self, kind: &Kind, live: &Value) -> Result<()> {
         let [uid, resource_version] =
             ["uid", "resourceVersion"].map(|key| live["metadata"][key].as_str().map(String::from));
-        let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
+        let params =
+            DeleteParams::background().preconditions(Preconditions { uid, resource_version });
         let (collection, name) = locate(kind, live);
         let request = collection.delete(name, &params)?;
-        absent_as_none::<Value>(self.call(|| self.client.request(request.clone()), false).await).map(drop)
+        absent_as_none::<Value>(self.call(|| self.client.request(request.clone()), false).await)
+            .map(drop)
     }
 
     async fn call<T, F>(&self, send: impl Fn() -> F, secret: bool) -> Result<T>

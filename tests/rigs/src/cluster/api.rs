@@ -56,6 +56,12 @@ impl ClusterApi {
         answer(self.request(Method::DELETE, path).send().unwrap());
     }
 
+    /// Lets the Pod at `path` start although its image is `held`. It may have gone meanwhile.
+    pub fn release(&self, path: &str) {
+        let patch = serde_json::json!({"metadata": {"annotations": {"rig/released": "true"}}});
+        self.try_patch(path, &patch).unwrap();
+    }
+
     pub(super) fn answers(&self, path: &str) -> bool {
         self.request(Method::GET, path).send().is_ok_and(|response| response.status().is_success())
     }

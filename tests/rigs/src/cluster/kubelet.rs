@@ -35,7 +35,9 @@ fn watch(api: &ClusterApi) -> Result<(), Box<dyn Error>> {
         let pod = &event["object"];
         let (metadata, wanted) = (&pod["metadata"], images(&pod["spec"]["containers"]));
         let held = has(&wanted, "held") && metadata["annotations"]["rig/released"].is_null();
-        if held || event["type"] == "DELETED" || wanted == images(&pod["status"]["containerStatuses"])
+        if held
+            || event["type"] == "DELETED"
+            || wanted == images(&pod["status"]["containerStatuses"])
         {
             continue;
         }
@@ -56,9 +58,7 @@ fn status(pod: &Value) -> Value {
     let all = [images(&spec["initContainers"]), images(&spec["containers"])].concat();
     let (broken, finite) = (has(&all, "broken"), spec["restartPolicy"] != "Always");
     let waiting = |reason, message| json!({"waiting": {"reason": reason, "message": message}});
-    let ended = |code, reason| {
-        json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": time, "finishedAt": time}})
-    };
+    let ended = |code, reason| json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": time, "finishedAt": time}});
     let (phase, state) = match (broken, finite) {
         _ if has(&all, "unpullable") => ("Pending", waiting("ImagePullBackOff", "no such image")),
         (true, false) => ("Running", waiting("CrashLoopBackOff", "image is broken")),
@@ -73,9 +73,14 @@ fn status(pod: &Value) -> Value {
             "ready": ready, "restartCount": if broken && !finite { 3 } else { 0 },
         })
     };
-    let containers: Value = spec["containers"].as_array().into_iter().flatten().map(container).collect();
-    let conditions =
-        [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)];
+    let containers: Value =
+        spec["containers"].as_array().into_iter().flatten().map(container).collect();
+    let conditions = [
+        ("PodScheduled", true),
+        ("Initialized", true),
+        ("ContainersReady", ready),
+        ("Ready", ready),
+    ];
     let conditions = conditions.map(|(kind, met)| {
         json!({"type": kind, "status": if met { "True" } else { "False" }, "lastTransitionTime": time})
     });

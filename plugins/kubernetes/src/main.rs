@@ -1,0 +1,5 @@
+//! The Kubernetes plugin as a program of its own.
+
+fn main() -> std::process::ExitCode {
+    penstock_plugin_kubernetes::main(std::env::args_os().skip(1).collect())
+}

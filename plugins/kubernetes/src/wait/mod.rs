@@ -1,0 +1,288 @@
+//! Waits on watches until what was written is healthy, and fails as soon as it plainly will not be.
+
+mod pods;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use anyhow::bail;
+use futures_util::stream::{BoxStream, select_all};
+use futures_util::{FutureExt, StreamExt};
+use kube::api::DynamicObject;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
+use penstock_sdk::Result;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use crate::cluster::{Kind, explain};
+use crate::health::{Health, assess};
+use crate::marks;
+use crate::object::{Key, items, text};
+use crate::site::{Site, listed};
+use pods::Pods;
+
+/// A watch is given up after this many errors in a row, which with its backoff is some minutes.
+const WATCH_ERRORS_MAX: u32 = 10;
+
+/// A Deployment goes on saying that an earlier rollout ran out of time until this one has got
+/// somewhere. After this long, it is believed.
+const STALE_FAILURE_TIME: Duration = Duration::from_secs(60);
+
+/// An object as the server returned it from a write.
+pub(crate) struct Written {
+    pub(crate) kind: Kind,
+    pub(crate) live: Value,
+}
+
+struct Awaited<'a> {
+    written: &'a Written,
+    latest: Value,
+    /// What the log last said of it.
+    progress: String,
+}
+
+/// One watch: of awaited objects, or of the Pods or ReplicaSets beneath them.
+struct Feed {
+    kind: Kind,
+    namespace: String,
+    config: watcher::Config,
+    is_beneath: bool,
+    errors: u32,
+    /// The UIDs in the list that is being read.
+    listed: BTreeSet<String>,
+}
+
+type News = (usize, watcher::Result<Event<DynamicObject>>);
+
+pub(crate) async fn until_healthy(site: &Site<'_>, written: &[Written]) -> Result<()> {
+    let mut pending = BTreeMap::new();
+    for written in written.iter().filter(|written| is_awaited(&written.kind)) {
+        let awaited = Awaited { written, latest: written.live.clone(), progress: String::new() };
+        pending.insert(text(&written.live["metadata"]["uid"]).to_owned(), awaited);
+    }
+    let mut waiting = Waiting { site, pending, pods: Pods::default(), started: Instant::now() };
+    site.unless_cancelled(waiting.run()).await
+}
+
+/// The other built-in kinds have no health, or get it from outside, as a load balancer's address.
+fn is_awaited(kind: &Kind) -> bool {
+    match kind.resource.group.as_str() {
+        "" => matches!(kind.resource.kind.as_str(), "Pod" | "ReplicationController"),
+        "apiregistration.k8s.io" | "networking.k8s.io" => false,
+        _ => true,
+    }
+}
+
+struct Waiting<'a> {
+    site: &'a Site<'a>,
+    /// By UID.
+    pending: BTreeMap<String, Awaited<'a>>,
+    pods: Pods,
+    started: Instant,
+}
+
+impl Waiting<'_> {
+    async fn run(&mut self) -> Result<()> {
+        self.review().await?;
+        let mut feeds = self.feeds().await?;
+        let streams = feeds.iter().enumerate().map(|(index, feed)| -> BoxStream<'static, News> {
+            let api = self.site.cluster.api(&feed.kind, &feed.namespace);
+            watcher(api, feed.config.clone())
+                .default_backoff()
+                .map(move |news| (index, news))
+                .boxed()
+        });
+        let mut news = select_all(streams.collect::<Vec<_>>());
+        while !self.pending.is_empty() {
+            let doubt_ends =
+                Some(self.started + STALE_FAILURE_TIME).filter(|end| *end > Instant::now());
+            let mut next = match doubt_ends {
+                Some(end) => timeout_at(end, news.next()).await.unwrap_or_default(),
+                None => news.next().await,
+            };
+            // All that has arrived is taken in before the next review.
+            while let Some((index, event)) = next {
+                self.take_in(&mut feeds[index], event).await?;
+                next = news.next().now_or_never().flatten();
+            }
+            self.review().await?;
+        }
+        Ok(())
+    }
+
+    async fn feeds(&self) -> Result<Vec<Feed>> {
+        let mut groups = HashMap::<_, Vec<&Value>>::new();
+        for Awaited { written: Written { kind, live }, .. } in self.pending.values() {
+            let namespace = text(&live["metadata"]["namespace"]);
+            groups.entry((kind.clone(), namespace, false)).or_default().push(live);
+            for (api_version, kind) in pods::kinds_beneath(live) {
+                if let Some(kind) = self.site.cluster.kind(api_version, kind).await? {
+                    groups.entry((kind, namespace, true)).or_default().push(live);
+                }
+            }
+        }
+        let feed = |((kind, namespace, is_beneath), objects): ((_, &str, _), Vec<&Value>)| {
+            let config = watcher::Config::default();
+            let config = match objects[..] {
+                _ if is_beneath => {
+                    config.labels(&shared_labels(&objects, "/spec/template/metadata/labels", None))
+                }
+                [one] => {
+                    config.fields(&format!("metadata.name={}", text(&one["metadata"]["name"])))
+                }
+                _ => config.labels(&shared_labels(
+                    &objects,
+                    "/metadata/labels",
+                    Some(marks::APPLICATION),
+                )),
+            };
+            Feed {
+                kind,
+                namespace: namespace.to_owned(),
+                config,
+                is_beneath,
+                errors: 0,
+                listed: BTreeSet::new(),
+            }
+        };
+        Ok(groups.into_iter().map(feed).collect())
+    }
+
+    async fn take_in(
+        &mut self,
+        feed: &mut Feed,
+        event: watcher::Result<Event<DynamicObject>>,
+    ) -> Result<()> {
+        let (object, deleted) = match event {
+            Err(error) => return self.watch_failed(feed, &error).await,
+            Ok(Event::Init) => {
+                feed.listed.clear();
+                return Ok(());
+            }
+            Ok(Event::InitDone) => {
+                let is_missing = |(uid, one): &(&String, &Awaited)| {
+                    let namespace = text(&one.latest["metadata"]["namespace"]);
+                    one.written.kind == feed.kind
+                        && namespace == feed.namespace
+                        && !feed.listed.contains(*uid)
+                };
+                return match self.pending.iter().find(is_missing).filter(|_| !feed.is_beneath) {
+                    Some((_, one)) => vanished(&one.latest),
+                    None => Ok(()),
+                };
+            }
+            Ok(Event::InitApply(object) | Event::Apply(object)) => (object, false),
+            Ok(Event::Delete(object)) => (object, true),
+        };
+        feed.errors = 0;
+        let live = feed.kind.typed(serde_json::to_value(object)?);
+        let uid = text(&live["metadata"]["uid"]);
+        if feed.is_beneath {
+            self.pods.see(&live, deleted);
+        } else if let Some(awaited) = self.pending.get_mut(uid) {
+            feed.listed.insert(uid.to_owned());
+            if verdict(&awaited.latest) == Health::Healthy {
+                return Ok(());
+            } else if deleted {
+                return vanished(&live);
+            }
+            awaited.latest = live;
+        }
+        Ok(())
+    }
+
+    /// Pods only give an earlier and a better reason, so we can do without them.
+    async fn watch_failed(&self, feed: &mut Feed, error: &watcher::Error) -> Result<()> {
+        use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
+        let (why, is_forbidden) = match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+                (explain(error), matches!(error, kube::Error::Api(status) if status.code == 403))
+            }
+            // The server ended the watch, and it starts over.
+            _ => return Ok(()),
+        };
+        feed.errors += 1;
+        let problem = format!("cannot watch {}: {why}", feed.kind.resource.plural);
+        if !feed.is_beneath && (is_forbidden || feed.errors >= WATCH_ERRORS_MAX) {
+            bail!("{problem}");
+        } else if feed.errors == 1 {
+            self.site.say(format!("Trying again; {problem}")).await;
+        }
+        Ok(())
+    }
+
+    async fn review(&mut self) -> Result<()> {
+        let (mut healthy, mut failures) = (Vec::new(), Vec::new());
+        for (uid, awaited) in &mut self.pending {
+            let (live, key) = (&awaited.latest, Key::of(&awaited.latest));
+            let is_doubtful = self.started.elapsed() < STALE_FAILURE_TIME
+                && key.kind == "Deployment"
+                && progress(live) == progress(&awaited.written.live);
+            let state = match (verdict(live), self.pods.blame(live)) {
+                (Health::Healthy, _) => {
+                    healthy.push(uid.clone());
+                    if awaited.progress.is_empty() {
+                        continue;
+                    }
+                    if pods::runs_to_an_end(live) { "complete" } else { "healthy" }.to_owned()
+                }
+                (_, Some(why)) => {
+                    failures.push(format!("{key}: {why}"));
+                    continue;
+                }
+                (Health::Failed(why), None) if !is_doubtful => {
+                    failures.push(format!("{key}: {why}{}", self.pods.last_words(live)));
+                    continue;
+                }
+                (Health::Failed(_), None) => "recovering from an earlier failure".to_owned(),
+                (Health::Progressing(why), None) => why,
+            };
+            if state != awaited.progress {
+                self.site.say(format!("{key}: {state}")).await;
+                awaited.progress = state;
+            }
+            self.pods.unblock(self.site, live).await?;
+        }
+        self.pending.retain(|uid, _| !healthy.contains(uid));
+        if !failures.is_empty() {
+            bail!("{}", listed(&failures, "; "));
+        }
+        Ok(())
+    }
+}
+
+fn verdict(live: &Value) -> Health {
+    match assess(live) {
+        Health::Healthy
+            if live["kind"] == "Pod"
+                && pods::runs_to_an_end(live)
+                && live["status"]["phase"] != "Succeeded" =>
+        {
+            Health::Progressing("not complete yet".into())
+        }
+        health => health,
+    }
+}
+
+fn progress(deployment: &Value) -> Option<&Value> {
+    items(&deployment["status"]["conditions"]).iter().find(|one| one["type"] == "Progressing")
+}
+
+fn vanished(live: &Value) -> Result<()> {
+    bail!("{} was deleted before it was seen to be healthy", Key::of(live))
+}
+
+/// A selector of the labels at `pointer` that all `objects` have in common, or of `only` that one.
+fn shared_labels(objects: &[&Value], pointer: &str, only: Option<&str>) -> String {
+    let first = objects[0].pointer(pointer).and_then(Value::as_object).into_iter().flatten();
+    let is_shared = |(key, value): &(&String, &Value)| {
+        only.is_none_or(|only| only == *key)
+            && objects.iter().all(|one| one.pointer(pointer).is_some_and(|all| all[key] == **value))
+    };
+    first
+        .filter(is_shared)
+        .map(|(key, value)| format!("{key}={}", text(value)))
+        .collect::<Vec<_>>()
+        .join(",")
+}
