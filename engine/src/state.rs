@@ -53,6 +53,22 @@ impl State {
         files.and_then(|files| files.get(path)).map_or(&[], Vec::as_slice)
     }
 
+    /// The state as if this were the only application.
+    pub fn only(&self, id: ApplicationId) -> Self {
+        let application = self.application(id);
+        let mut only = Self { seq: self.seq, ..Self::default() };
+        for (name, Repository { head, .. }) in &self.repositories {
+            let emptied = Repository { head: head.clone(), files: OrdMap::new() };
+            only.repositories.insert(name.clone(), emptied);
+        }
+        if let Some(application) = application {
+            only.file_away(id, Some(&application.location).filter(|_| !application.is_removed()));
+            only.applications.insert(id, application.clone());
+            only.unfinished.extend(application.queue.iter().map(|queued| (queued.id, id)));
+        }
+        only
+    }
+
     pub fn apply(&mut self, record: &Record) {
         self.seq = record.seq;
         match record.application {

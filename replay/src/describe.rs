@@ -12,7 +12,7 @@ pub fn describe(record: &Record) -> String {
     one_line(&sentence(&record.event))
 }
 
-fn sentence(event: &Event) -> String {
+pub(crate) fn sentence(event: &Event) -> String {
     match event {
         Event::DaemonStarted { version } => format!("Penstock {version} started"),
         Event::RepositoryAdvanced { repository, commit } => {
@@ -35,7 +35,8 @@ fn sentence(event: &Event) -> String {
         Event::DeploymentPlanned { plan, .. } => {
             let forward = plan.stages.iter().filter(|stage| !stage.rollback);
             let names: Vec<_> = forward.map(|stage| stage.name.as_str()).collect();
-            format!("planned a {} ({}): {}", plan.strategy, names.join(", "), plan.summary)
+            // The summary begins with the strategy.
+            format!("planned a {}: {}", plan.summary, names.join(", "))
         }
         Event::StageStarted { stage, attempt: 1, .. } => format!("{stage} started"),
         Event::StageStarted { stage, attempt, .. } => {
@@ -116,7 +117,7 @@ fn observed(plugin: &str, finding: &str, summary: &str) -> String {
     format!("plugin {plugin} {finding}{separator}{summary}")
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

@@ -1,7 +1,9 @@
-//! Reading a log: what each event says, and the state after any of them. Nothing here acts.
+//! Reading a log, its archives or an export: what each event says, the state at any moment, and a
+//! deployment's story. Nothing here acts. Every question is a method of [`Recording`].
 //!
 //! ```
 //! use penstock_engine::{Command, Timestamp, decide};
+//! use penstock_replay::{Filter, Recording};
 //! use penstock_store::{Log, Store};
 //!
 //! let data_dir = tempfile::tempdir()?;
@@ -9,18 +11,34 @@
 //! let start = Command::StartDaemon { version: "0.1.0".into(), repositories: vec![] };
 //! log.append(&decide(&state, start, Timestamp::from_millis(0))?)?;
 //!
-//! for record in history.records(1) {
-//!     assert_eq!(penstock_replay::describe(&record?), "Penstock 0.1.0 started");
+//! let recording = Recording::of_log(&history)?;
+//! for event in recording.events(&Filter::default(), &state)? {
+//!     assert_eq!(event?["summary"], "Penstock 0.1.0 started");
 //! }
-//! assert_eq!(penstock_replay::state_at(&history, None)?.to_json()["seq"], 1);
+//! assert!(recording.verify().ok);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod describe;
-mod event;
+mod diff;
+mod error;
+mod events;
+mod explain;
+mod export;
 mod moment;
+mod point;
+mod recording;
+mod scene;
+mod verify;
 
 pub use describe::describe;
-pub use event::event_json;
-pub use moment::{Moment, state_at};
-pub use penstock_store::Error;
+pub use diff::{Change, Diff, DiffQuery, Side};
+pub use error::Error;
+pub use events::Filter;
+pub use explain::{Explanation, Spent, Step};
+pub use export::{Export, ExportQuery};
+pub use moment::StateQuery;
+pub use point::{Point, parse_time};
+pub use recording::Recording;
+pub use scene::Scene;
+pub use verify::{Check, Verification};

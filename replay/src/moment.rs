@@ -1,56 +1,145 @@
-//! What the engine knew, and what it owed, just after any event.
+//! What the engine knew, and what it owed, at any moment.
 
 use penstock_engine::{Application, Seq, State, Timestamp, due, why};
-use penstock_store::{Error, History};
+use penstock_store::Snapshot;
+use penstock_store::export::Reader;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::recording::{Medium, Part};
+use crate::{Error, Point, Recording};
+
 /// The state after an event, and that event's time.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Moment {
+pub(crate) struct Moment {
     pub state: State,
     pub time: Timestamp,
 }
 
-/// Replays the log up to and including event `at`, or to its end. It runs `apply` alone, so the
-/// answer is what happened, whatever today's rules would decide.
-pub fn state_at(history: &History, at: Option<Seq>) -> Result<Moment, Error> {
-    let last = history.last_seq();
-    let seq = at.unwrap_or(last);
-    if seq > last {
-        return Err(Error::PastTheEnd { seq, last });
-    }
-    let mut moment = Moment::default();
-    for (_, record) in (1..=seq).zip(history.records(1)) {
-        let record = record?;
-        moment.state.apply(&record);
-        moment.time = record.time;
-    }
-    Ok(moment)
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StateQuery {
+    /// Left out, the last event.
+    pub at: Option<Point>,
+    pub application: Option<String>,
 }
 
-impl Moment {
-    /// `{seq, time, repositories, applications}`, with both lists in order of name.
-    pub fn to_json(&self) -> Value {
-        let repositories = (self.state.repositories.iter())
+impl Recording {
+    /// `{seq, time, asOf, repositories, applications, partial, notes}`, with both lists in order
+    /// of name. `asOf` is the time asked for, or else the event's: what was due depends on it.
+    pub fn state(&self, query: &StateQuery) -> Result<Value, Error> {
+        let Moment { mut state, time } = self.at(query.at)?;
+        let as_of = if let Some(Point::Time(asked)) = query.at { asked } else { time };
+        let mut notes = Vec::from_iter(self.only().and(self.limit()));
+        if let Some(name) = &query.application {
+            state = state.only(self.application(name, &state)?);
+            notes = Vec::from_iter(
+                (state.applications.is_empty())
+                    .then(|| format!("{name} did not exist after event {}", state.seq)),
+            );
+        }
+        let repositories = (state.repositories.iter())
             .map(|(id, known)| json!({ "id": id, "head": known.head, "files": known.files }));
-        let mut applications: Vec<_> = self.state.applications.values().collect();
+        let mut applications: Vec<_> = state.applications.values().collect();
         applications.sort_by_key(|application| &application.name);
-        json!({
-            "seq": self.state.seq,
-            "time": self.time,
-            "repositories": Value::from_iter(repositories),
-            "applications": Value::from_iter(applications.iter().map(|one| self.application(one))),
-        })
+        let mut answer = json!({
+            "seq": state.seq,
+            "time": time,
+            "asOf": as_of,
+            "partial": self.only().is_some(),
+            "notes": notes,
+        });
+        answer["repositories"] = repositories.collect();
+        answer["applications"] = applications.iter().map(|one| view(one, as_of)).collect();
+        Ok(answer)
     }
 
-    /// All of its state, and what followed from that at the time.
-    fn application(&self, application: &Application) -> Value {
-        let deployed = application.deployed.as_ref();
-        let mut json = json!(application);
-        json["deployedCommit"] = json!(deployed.map(|deployed| &deployed.revision.commit.hash));
-        json["behind"] = json!(application.is_behind());
-        json["due"] = json!(due(application, self.time));
-        json["why"] = json!(why(application, self.time));
-        json
+    pub(crate) fn at(&self, point: Option<Point>) -> Result<Moment, Error> {
+        match point {
+            None => self.moment(self.last_seq()),
+            Some(Point::Seq(seq)) => self.moment(seq),
+            Some(Point::Time(time)) => self.moment(self.last_by(time)?),
+        }
     }
+
+    /// Runs `apply` alone, from the nearest snapshot or starting state, so the answer is what
+    /// happened, whatever today's rules would decide.
+    pub(crate) fn moment(&self, seq: Seq) -> Result<Moment, Error> {
+        let last = self.last_seq();
+        if seq > last {
+            let whole = if self.header.is_some() { "export" } else { "log" };
+            let problem = format!("there is no event {seq}: the {whole} ends at event {last}");
+            return Err(Error::NotFound(problem));
+        }
+        let part = self.parts.iter().rfind(|part| part.first <= seq + 1);
+        let part = part.ok_or_else(|| self.lacks(format_args!("state after event {seq}")))?;
+        let mut moment = match &part.medium {
+            Medium::Log(history) => {
+                let Snapshot { state, time, .. } = history.replay_to(seq)?;
+                return Ok(Moment { state, time });
+            }
+            Medium::File(_) => part.start()?,
+        };
+        for record in part.records(part.first..=seq) {
+            let record = record?;
+            moment.state.apply(&record);
+            moment.time = record.time;
+        }
+        // A partial export may have left that event out.
+        moment.state.seq = seq;
+        Ok(moment)
+    }
+
+    /// The last event at or before a time. If the clock was ever set back, a time in the stretch
+    /// that it repeated has two answers, and this gives one of them.
+    fn last_by(&self, time: Timestamp) -> Result<Seq, Error> {
+        for part in self.parts.iter().rev() {
+            let mut found = part.first - 1;
+            if let Medium::Log(_) = part.medium {
+                let mut after = part.last + 1;
+                while after - found > 1 {
+                    let middle = found.midpoint(after);
+                    let is_later = self.record(middle)?.is_none_or(|record| record.time > time);
+                    *(if is_later { &mut after } else { &mut found }) = middle;
+                }
+            } else {
+                for record in part.records(part.first..=part.last) {
+                    match record? {
+                        record if record.time > time => break,
+                        record => found = record.seq,
+                    }
+                }
+            }
+            if found >= part.first || found == 0 || part.start()?.time <= time {
+                return Ok(found);
+            }
+        }
+        Err(self.lacks(format_args!("state as early as {time}")))
+    }
+}
+
+impl Part {
+    /// The state before its first event.
+    pub(crate) fn start(&self) -> Result<Moment, Error> {
+        Ok(match &self.medium {
+            Medium::Log(history) => {
+                let Snapshot { state, time, .. } = history.replay_to(self.first - 1)?;
+                Moment { state, time }
+            }
+            Medium::File(path) => {
+                let Reader { state, time, .. } = Reader::open(path)?;
+                Moment { state, time }
+            }
+        })
+    }
+}
+
+/// All of its state, and what followed from that at the time.
+fn view(application: &Application, time: Timestamp) -> Value {
+    let deployed = application.deployed.as_ref();
+    let mut json = json!(application);
+    json["deployedCommit"] = json!(deployed.map(|deployed| &deployed.revision.commit.hash));
+    json["behind"] = json!(application.is_behind());
+    json["due"] = json!(due(application, time));
+    json["why"] = json!(why(application, time));
+    json
 }
