@@ -34,7 +34,7 @@ enum Daemon {
 
 /// The daemon did not answer, as opposed to answering no.
 #[derive(Debug)]
-struct Unreachable;
+pub(crate) struct Unreachable;
 
 impl std::fmt::Display for Unreachable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -104,6 +104,11 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<T> {
         send(self.request(Method::POST, path)?.json(body).timeout(LONG_REQUEST_TIMEOUT))
+    }
+
+    /// Like `get`, for an answer that is too large to hold.
+    pub(crate) fn stream(&self, path: &[&str], query: &impl Serialize) -> Result<Response> {
+        accepted(self.request(Method::GET, path)?.query(query))
     }
 
     /// Like `get`, but waits out a restart of the daemon.

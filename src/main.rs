@@ -63,9 +63,8 @@ enum Command {
     Deployment(deployment::Command),
     /// Show what merging a branch or a commit would deploy; changes nothing
     PlanPreview(plan_preview::Arguments),
-    /// Read the event log, of a running daemon or a stopped one
-    #[command(subcommand)]
-    Replay(replay::Command),
+    /// Read the event log, of a running daemon, a stopped one or an export
+    Replay(replay::Arguments),
     /// Back up, restore, compact and repair the data directory
     #[command(subcommand)]
     Store(store::Command),
@@ -94,7 +93,7 @@ fn main() -> ExitCode {
         Command::App(command) => app::run(command, &options).map(succeeded),
         Command::Deployment(command) => deployment::run(command, &options).map(succeeded),
         Command::PlanPreview(arguments) => plan_preview::run(arguments, &options).map(succeeded),
-        Command::Replay(command) => replay::run(command, &options).map(succeeded),
+        Command::Replay(arguments) => replay::run(arguments, &options),
         Command::Store(command) => store::run(command, &options).map(succeeded),
         Command::Keeper { .. } => Ok(penstock_actors::keeper::main()),
         Command::Builtin { name, arguments } => builtins::run(&name, arguments),

@@ -45,6 +45,24 @@ pub struct Daemon {
 impl Daemon {
     /// Must be called inside an actix system.
     pub async fn start(settings: Settings, store: Store) -> Result<Self, StartError> {
+        let deploys = (!settings.observing).then_some(Command::StopObserving);
+        let services = Self::assemble(settings, store)?;
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        let configured = services.piped.repositories.iter().map(|repository| repository.id.clone());
+        let start = Command::StartDaemon { version, repositories: configured.collect() };
+        for command in [start].into_iter().chain(deploys) {
+            if services.journal.submit(command).await.is_err() {
+                return Err(StartError(services.journal.failed().await));
+            }
+        }
+        let shared = services.clone();
+        let build = move |_| Supervisor::new(shared.clone());
+        let supervisor = actix::spawn(sustain(services.clone(), "Supervisor", || true, build));
+        Ok(Self { services, _supervisor: AbortOnDropHandle::new(supervisor) })
+    }
+
+    /// What the actors share, with none of them started and nothing recorded.
+    pub(crate) fn assemble(settings: Settings, store: Store) -> Result<Arc<Services>, StartError> {
         let Store { state, log, history, stage_logs, plugin_data, blobs, cursors } = store;
         let mut under_way = state.applications.values().filter_map(|known| known.active());
         if settings.observing
@@ -62,18 +80,9 @@ impl Daemon {
         let journal = Journal::start(state, log, observe)
             .map_err(|error| StartError(format!("cannot start the journal: {error}")))?;
 
-        let version = env!("CARGO_PKG_VERSION").to_owned();
-        let configured = piped.repositories.iter().map(|repository| repository.id.clone());
-        let start = Command::StartDaemon { version, repositories: configured.collect() };
-        for command in [start].into_iter().chain((!observing).then_some(Command::StopObserving)) {
-            if journal.submit(command).await.is_err() {
-                return Err(StartError(journal.failed().await));
-            }
-        }
-
         let board = Board::default();
         piped.repositories.iter().for_each(|known| board.update_repository(&known.id, |_| {}));
-        let services = Arc::new(Services {
+        Ok(Arc::new(Services {
             journal,
             board,
             history,
@@ -90,11 +99,7 @@ impl Daemon {
             sessions: Sessions::default(),
             stopping: CancellationToken::new(),
             faults: broadcast::Sender::new(16),
-        });
-        let shared = services.clone();
-        let build = move |_| Supervisor::new(shared.clone());
-        let supervisor = actix::spawn(sustain(services.clone(), "Supervisor", || true, build));
-        Ok(Self { services, _supervisor: AbortOnDropHandle::new(supervisor) })
+        }))
     }
 
     pub fn services(&self) -> &Arc<Services> {

@@ -30,6 +30,7 @@ mod supervisor;
 pub use board::{ActorStatus, Board, Check, CheckKind, RepositoryStatus};
 pub use checks::{Resource, Route};
 pub use daemon::{Daemon, Settings, StartError};
+pub use executor::{Reran, Rerun};
 pub use journal::{Journal, SubmitError, now};
 pub use penstock_source::Proposal;
 pub use planner::{ApplicationPreview, Preview, TargetChange};

@@ -80,9 +80,9 @@ impl Recording {
 
     /// Why the list for this filter may lack events.
     pub fn events_note(&self, filter: &Filter) -> Option<String> {
-        let its_own = self.only().is_some_and(|only| {
-            only.deployment.is_some() && only.deployment == filter.deployment
-        });
+        let its_own = self
+            .only()
+            .is_some_and(|only| only.deployment.is_some() && only.deployment == filter.deployment);
         let in_reach = self.only().is_none() && filter.from >= Some(self.first_seq());
         self.limit().filter(|_| !its_own && !in_reach)
     }

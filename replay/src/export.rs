@@ -48,7 +48,8 @@ impl Recording {
                 let (events, deployment) = self.deployment(id)?;
                 let origin = self.causes(&events[0])?.first().unwrap_or(&events[0]).seq;
                 first_seq = first_seq.max(origin);
-                last_seq = events.last().filter(|last| is_end(last)).map_or(last_seq, |end| end.seq);
+                last_seq =
+                    events.last().filter(|last| is_end(last)).map_or(last_seq, |end| end.seq);
                 only = Some(Only { application: deployment.name, deployment: Some(id) });
             }
             (None, Some(name)) => {
@@ -76,9 +77,11 @@ impl Recording {
                 }
                 Medium::File(path) => {
                     let mut sieve = Sieve::new(wanted, wanted.last_seq <= part.last);
-                    Box::new(read(path).filter(move |item| {
-                        item.as_ref().map_or(true, |item| sieve.passes(item))
-                    }))
+                    Box::new(
+                        read(path).filter(move |item| {
+                            item.as_ref().map_or(true, |item| sieve.passes(item))
+                        }),
+                    )
                 }
             }
         }))

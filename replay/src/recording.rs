@@ -148,7 +148,8 @@ impl Recording {
                 continue;
             }
             for record in part.records(among.clone()) {
-                let is_start = |record: &Record| matches!(record.event, Event::DaemonStarted { .. });
+                let is_start =
+                    |record: &Record| matches!(record.event, Event::DaemonStarted { .. });
                 starts.extend(Some(record?).filter(is_start));
             }
         }

@@ -94,16 +94,24 @@ impl Recording {
         }
         let wanted = Selection {
             first_seq: scene.before.seq + 1,
-            last_seq: if deployment.status().is_final() { deployment.last_event } else { self.last_seq() },
+            last_seq: if deployment.status().is_final() {
+                deployment.last_event
+            } else {
+                self.last_seq()
+            },
             application: Some(deployment.application),
             deployment: Some(id),
             plugin_data: true,
         };
-        let plugin = deployment.stage(stage).map(|(plan, _)| plan.plugin.clone()).unwrap_or_default();
+        let plugin =
+            deployment.stage(stage).map(|(plan, _)| plan.plugin.clone()).unwrap_or_default();
         let scopes = [
             ("the stage's metadata", Scope::Stage(id, stage)),
             ("the plugin's metadata", Scope::Plugin(id, plugin.clone())),
-            ("the application's shared objects", Scope::Application(deployment.application, plugin)),
+            (
+                "the application's shared objects",
+                Scope::Application(deployment.application, plugin),
+            ),
         ];
         // By scope: the last version from before the attempt, and the number of the first since.
         let mut found = BTreeMap::<_, (Option<PluginVersion>, Option<u64>)>::new();
@@ -147,11 +155,15 @@ fn choose(deployment: &Deployment, wanted: Option<&str>) -> Result<StageId, Erro
     };
     let Some(wanted) = wanted else {
         let wrong = ran.iter().find(|(.., run)| {
-            matches!(run.outcome(), Some(Outcome::Failed(_) | Outcome::TimedOut | Outcome::Cancelled))
+            matches!(
+                run.outcome(),
+                Some(Outcome::Failed(_) | Outcome::TimedOut | Outcome::Cancelled)
+            )
         });
         return Ok(wrong.map_or(*last, |(id, ..)| *id));
     };
-    let mut named = ran.iter().filter(|(id, plan, _)| id.to_string() == wanted || plan.name == wanted);
+    let mut named =
+        ran.iter().filter(|(id, plan, _)| id.to_string() == wanted || plan.name == wanted);
     let problem = match (named.next(), named.next()) {
         (Some((id, ..)), None) => return Ok(*id),
         (Some(_), Some(_)) => format!("several stages are named {wanted}, so give an id"),

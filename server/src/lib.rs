@@ -44,12 +44,18 @@ pub fn router(services: Arc<Services>, options: Options) -> Router {
         .route("/deployments", get(deployments::list))
         .route("/deployments/{id}", get(deployments::get))
         .route("/deployments/{id}/logs", get(deployments::logs))
+        .route("/deployments/{id}/explain", get(replay::explain))
         .route("/deployments/{id}/approve", post(deployments::approve))
         .route("/deployments/{id}/skip", post(deployments::skip))
         .route("/deployments/{id}/cancel", post(deployments::cancel))
         .route("/deployments/{id}/retry", post(deployments::retry))
         .route("/store/backup", get(store::backup))
         .route("/events", get(replay::events))
+        .route("/events/stream", get(replay::event_stream))
+        .route("/events/next", get(replay::next_events))
+        .route("/export", get(replay::export))
+        .route("/verify", get(replay::verify))
+        .route("/state/diff", get(replay::diff))
         .route("/state", get(replay::state));
     if options.allow_faults {
         api = api.route("/faults/panic/{actor}", post(health::inject_panic));

@@ -1,43 +1,173 @@
-//! The log, for reading while the daemon has it open.
+//! The log, for reading while the daemon has it open. Each route is one question to a
+//! [`Recording`], so the answers are those that a stopped daemon's directory or an export gives.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
-use penstock_engine::Seq;
-use penstock_replay::{event_json, state_at};
-use serde::Deserialize;
-use serde_json::Value;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use penstock_actors::Services;
+use penstock_replay::{
+    Diff, DiffQuery, Error, Explanation, ExportQuery, Filter, Recording, StateQuery, Verification,
+};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
 
-use crate::error::{Params, Reply};
-use crate::{Shared, read};
+use crate::Shared;
+use crate::error::{ApiError, Params, Reply};
 
 const EVENTS_PER_PAGE_MAX: usize = 10_000;
 
-#[derive(Deserialize)]
-pub(crate) struct EventParams {
-    from: Option<Seq>,
-    limit: Option<usize>,
-}
+/// The longest that a request waits for the next event. Proxies cut off much longer ones.
+const WAIT_MAX: Duration = Duration::from_secs(20);
+
+/// A stream is written no further ahead of its reader than these two allow.
+const CHUNK_BYTES: usize = 64 << 10;
+const CHUNKS_MAX: usize = 4;
 
 pub(crate) async fn events(
     State(services): Shared,
-    Params(EventParams { from, limit }): Params<EventParams>,
+    Params(mut filter): Params<Filter>,
 ) -> Reply<Vec<Value>> {
-    let limit = limit.unwrap_or(usize::MAX).min(EVENTS_PER_PAGE_MAX);
-    let page = read(&services, move |services| {
-        let records = services.history.records(from.unwrap_or(1)).take(limit);
-        records.map(|record| Ok(event_json(&record?))).collect()
-    });
-    page.await.map(Json)
+    filter.limit = Some(filter.limit.unwrap_or(usize::MAX).min(EVENTS_PER_PAGE_MAX));
+    let recent = services.journal.state();
+    ask(&services, move |recording| recording.events(&filter, &recent)?.collect()).await
 }
 
-#[derive(Deserialize)]
-pub(crate) struct StateParams {
-    at: Option<Seq>,
+/// Any number of events, one to a line. The last line is `{through, note}`, or else `{error}`.
+pub(crate) async fn event_stream(
+    State(services): Shared,
+    Params(filter): Params<Filter>,
+) -> Result<Response, ApiError> {
+    let recent = services.journal.state();
+    stream(&services, move |recording, out| {
+        let events = recording.events(&filter, &recent)?;
+        out.get_mut().begin();
+        let mut last =
+            json!({ "through": recording.last_seq(), "note": recording.events_note(&filter) });
+        for event in events {
+            match event {
+                Ok(event) => writeln!(out, "{event}").map_err(penstock_store::Error::from)?,
+                Err(error) => last = json!({ "error": error.to_string() }),
+            }
+        }
+        Ok(writeln!(out, "{last}").map_err(penstock_store::Error::from)?)
+    })
+    .await
+}
+
+/// The same, once event `from` has happened or a while has passed.
+pub(crate) async fn next_events(
+    State(services): Shared,
+    Params(filter): Params<Filter>,
+) -> Result<Response, ApiError> {
+    let _ = tokio::time::timeout(WAIT_MAX, services.journal.passed(filter.from.unwrap_or(0).saturating_sub(1))).await;
+    event_stream(State(services), Params(filter)).await
 }
 
 pub(crate) async fn state(
     State(services): Shared,
-    Params(StateParams { at }): Params<StateParams>,
+    Params(query): Params<StateQuery>,
 ) -> Reply<Value> {
-    read(&services, move |services| Ok(state_at(&services.history, at)?.to_json())).await.map(Json)
+    ask(&services, move |recording| recording.state(&query)).await
+}
+
+pub(crate) async fn diff(State(services): Shared, Params(query): Params<DiffQuery>) -> Reply<Diff> {
+    ask(&services, move |recording| recording.diff(&query)).await
+}
+
+pub(crate) async fn explain(State(services): Shared, Path(id): Path<String>) -> Reply<Explanation> {
+    let id = id.parse().map_err(|_| ApiError::not_found(format!("there is no deployment {id}")))?;
+    ask(&services, move |recording| recording.explain(id, Some(penstock_actors::now()))).await
+}
+
+pub(crate) async fn verify(State(services): Shared) -> Reply<Verification> {
+    ask(&services, |recording| Ok(recording.verify())).await
+}
+
+pub(crate) async fn export(
+    State(services): Shared,
+    Params(query): Params<ExportQuery>,
+) -> Result<Response, ApiError> {
+    stream(&services, move |recording, out| {
+        let export = recording.export(&query)?;
+        out.get_mut().begin();
+        export.write(out, "to its client".as_ref())
+    })
+    .await
+}
+
+/// Reads the disk where that stalls no other request.
+async fn ask<T: Send + 'static>(
+    services: &Arc<Services>,
+    question: impl FnOnce(&Recording) -> Result<T, Error> + Send + 'static,
+) -> Reply<T> {
+    let history = services.history.clone();
+    let answer = tokio::task::spawn_blocking(move || question(&Recording::of_log(&history)?));
+    Ok(Json(answer.await.map_err(ApiError::internal)??))
+}
+
+/// An error before [`Pipe::begin`] is the answer. One after it breaks the connection, so that half
+/// an answer cannot pass for a whole one.
+async fn stream(
+    services: &Arc<Services>,
+    fill: impl FnOnce(&Recording, &mut BufWriter<Pipe>) -> Result<(), Error> + Send + 'static,
+) -> Result<Response, ApiError> {
+    let ((chunks, body), (verdict, begun)) = (mpsc::channel(CHUNKS_MAX), oneshot::channel());
+    let history = services.history.clone();
+    tokio::task::spawn_blocking(move || {
+        let mut out =
+            BufWriter::with_capacity(CHUNK_BYTES, Pipe { chunks, verdict: Some(verdict) });
+        let filled = Recording::of_log(&history).and_then(|recording| fill(&recording, &mut out));
+        let _ = out.flush();
+        let Pipe { chunks, verdict } = out.get_mut();
+        match (filled, verdict.take()) {
+            (Err(error), Some(verdict)) => drop(verdict.send(Err(error))),
+            (Err(error), None) if !chunks.is_closed() => {
+                tracing::error!("an answer was broken off: {error}");
+                let _ = chunks.blocking_send(Err(io::Error::other(error)));
+            }
+            _ => {}
+        }
+    });
+    begun.await.map_err(ApiError::internal)??;
+    let body = Body::from_stream(ReceiverStream::new(body));
+    Ok(([(CONTENT_TYPE, "application/jsonl")], body).into_response())
+}
+
+struct Pipe {
+    chunks: mpsc::Sender<io::Result<Vec<u8>>>,
+    verdict: Option<oneshot::Sender<Result<(), Error>>>,
+}
+
+impl Pipe {
+    fn begin(&mut self) {
+        self.verdict.take().map(|verdict| verdict.send(Ok(())));
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sent = self.chunks.blocking_send(Ok(bytes.to_vec()));
+        sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Store(error) => error.into(),
+            Error::NotFound(_) => Self::not_found(error),
+            Error::Invalid(_) => Self::bad_request(error),
+        }
+    }
 }

@@ -22,10 +22,10 @@ use crate::plugins::{CallError, Instance, Lane, Plugin, wire};
 use crate::repositories::Source;
 
 /// All that an attempt holds while it runs.
-struct Prepared {
+pub(super) struct Prepared {
     plugin: Arc<Plugin>,
     instance: Arc<Instance>,
-    input: ExecutePluginInput,
+    pub(super) input: ExecutePluginInput,
     _sources: (Source, Option<Source>),
     _turn: Option<OwnedSemaphorePermit>,
 }
@@ -68,7 +68,7 @@ pub(super) async fn attend(
     services.journal.report(Command::FinishStage { attempt, report }).await;
 }
 
-async fn prepare(
+pub(super) async fn prepare(
     services: &Services,
     deployment: &Deployment,
     attempt: Attempt,
@@ -144,7 +144,7 @@ async fn run(claim: Claim, mut prepared: Prepared) {
     services.journal.report(Command::FinishStage { attempt, report }).await;
 }
 
-async fn execute(
+pub(super) async fn execute(
     claim: &Claim,
     prepared: &Prepared,
     input: ExecutePluginInput,

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod output;
+mod rerun;
 mod session;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use penstock_engine::{ApplicationId, Attempt, Command, Deployment, DeploymentId,
 use tokio_stream::wrappers::WatchStream;
 use tracing::Instrument;
 
+pub use self::rerun::{Reran, Rerun};
 pub(crate) use self::session::Sessions;
 use crate::life::{Life, Task};
 use crate::{Services, now};

@@ -126,7 +126,7 @@ impl Journal {
     }
 
     /// Waits until there is a durable event after this one.
-    pub(crate) async fn passed(&self, seq: penstock_engine::Seq) {
+    pub async fn passed(&self, seq: penstock_engine::Seq) {
         if self.state.clone().wait_for(|state| state.seq > seq).await.is_err() {
             std::future::pending::<()>().await;
         }

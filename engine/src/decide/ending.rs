@@ -81,7 +81,7 @@ impl Draft {
 
 impl Stop {
     /// The outcome of the stage that it cuts short.
-    pub(super) fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> Outcome {
         match self {
             Self::Cancelled { .. } => Outcome::Cancelled,
             Self::TimedOut { .. } => Outcome::TimedOut,

@@ -70,7 +70,8 @@ impl Recording {
         during.sort_by_key(|record| record.seq);
 
         let mut narrator = Narrator::new(&deployment, application.map(AsRef::as_ref));
-        let mut steps: Vec<_> = causes.iter().chain(&during).map(|one| narrator.tell(one)).collect();
+        let mut steps: Vec<_> =
+            causes.iter().chain(&during).map(|one| narrator.tell(one)).collect();
         evidence::quote_drift(self, &causes, &mut steps)?;
         if self.only().and_then(|only| only.deployment).is_some_and(|held| held != id) {
             notes.extend(self.limit());

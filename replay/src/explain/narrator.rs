@@ -98,16 +98,17 @@ impl<'a> Narrator<'a> {
                 let so_far = Deployment::from_history(&self.told);
                 let current = so_far.as_ref().and_then(Deployment::current);
                 let cut = current.filter(|(.., run)| run.progress == Progress::Running);
-                let cut = cut.map(|(id, ..)| {
-                    format!(" It had died while {} was running.", self.stage(id))
-                });
+                let cut = cut
+                    .map(|(id, ..)| format!(" It had died while {} was running.", self.stage(id)));
                 format!("The daemon restarted, as Penstock {version}.{}", cut.unwrap_or_default())
             }
             Event::DeploymentEnded { deployment, ending, .. } => {
                 self.ahead.retain(|ahead| ahead != deployment);
                 match ending {
                     Ending::Superseded { by } if *by == self.deployment.id => {
-                        format!("It took the place of deployment {deployment}, which had not begun.")
+                        format!(
+                            "It took the place of deployment {deployment}, which had not begun."
+                        )
                     }
                     _ if self.ahead.is_empty() => {
                         format!("Its turn came when deployment {deployment} ended.")
@@ -146,10 +147,9 @@ impl<'a> Narrator<'a> {
                 let stage = self.stage(*stage);
                 format!("Attempt {attempt} of {stage} had no result, because of {interruption}.")
             }
-            Event::StageHeld { stage, .. } => format!(
-                "{} has onInterrupt: hold, so it waited for a person.",
-                self.stage(*stage)
-            ),
+            Event::StageHeld { stage, .. } => {
+                format!("{} has onInterrupt: hold, so it waited for a person.", self.stage(*stage))
+            }
             Event::StageReleased { stage, by, .. } => {
                 format!("{by} let {} run again.", self.stage(*stage))
             }
@@ -186,7 +186,12 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    fn triggered(&self, revision: &Revision, trigger: &Trigger, details: &mut Vec<String>) -> String {
+    fn triggered(
+        &self,
+        revision: &Revision,
+        trigger: &Trigger,
+        details: &mut Vec<String>,
+    ) -> String {
         let deployed = self.application.and_then(|application| application.deployed.as_ref());
         match deployed.map(|deployed| &deployed.revision) {
             Some(deployed) if deployed.commit == revision.commit => {}
@@ -229,7 +234,9 @@ impl<'a> Narrator<'a> {
     fn ended(&self, ending: &Ending, rollback: &Rollback) -> String {
         let Deployment { revision, running, plan, .. } = self.deployment;
         let verdict = match ending {
-            Ending::Succeeded => return format!("It succeeded: {} is deployed.", revision.commit.short()),
+            Ending::Succeeded => {
+                return format!("It succeeded: {} is deployed.", revision.commit.short());
+            }
             Ending::Failed(why) if plan.is_none() => format!("It failed: {why}"),
             Ending::Failed(_) => "It failed".to_owned(),
             Ending::TimedOut(_) => "It failed for lack of time".to_owned(),

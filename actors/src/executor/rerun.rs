@@ -1,0 +1,161 @@
+//! One recorded attempt, run again with no daemon around it.
+//!
+//! It is the daemon's own host, over a scratch store and the state as it was then. Only the
+//! PluginManager runs, and no command reaches the Journal, so nothing else happens.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use penstock_config::{Piped, PluginLocation};
+use penstock_engine::{
+    Attempt, Deployment, Interruption, Outcome, Record, Report, Span, State, Stop,
+};
+use penstock_store::{Scope, Store};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::attempt::{execute, prepare};
+use super::session::Claim;
+use crate::life::sustain;
+use crate::plugins::{CallError, Plugin, PluginManager};
+use crate::{Daemon, Services, Settings};
+
+/// How often a plugin that is starting is looked at.
+const START_POLL: Duration = Duration::from_millis(20);
+
+pub struct Rerun {
+    pub attempt: Attempt,
+    /// Just before the attempt began.
+    pub before: State,
+    /// Its start and its commands. The plugin is served them all from the outset.
+    pub during: Vec<Record>,
+    pub plugin_data: Vec<(Scope, Vec<(String, Vec<u8>)>)>,
+    /// Stands in for the plugin that ran it.
+    pub plugin: PluginLocation,
+    /// When to ask the stage to stop, and what that counts as.
+    pub stop: (Span, Stop),
+}
+
+pub struct Reran {
+    pub ending: Result<Outcome, Interruption>,
+    /// What the request had to do without.
+    pub lacks: Vec<String>,
+}
+
+impl Rerun {
+    /// `store` is a scratch one, which gets the stage's output. Must be called inside an actix
+    /// system. However it ends, `abandon` included, no process of the plugin is left.
+    pub async fn run(
+        self,
+        mut settings: Settings,
+        mut store: Store,
+        abandon: impl Future<Output = ()>,
+    ) -> Result<Reran, String> {
+        let found = self.before.unfinished(self.attempt.deployment);
+        let (_, deployment) = found.ok_or("the log does not have it in progress at that event")?;
+        let name = self.cast(&mut settings.piped, deployment)?;
+        for (scope, entries) in &self.plugin_data {
+            let stored = store.plugin_data.put(scope, entries.clone(), self.before.seq);
+            stored.map_err(|error| error.to_string())?;
+        }
+        store.state = self.before.clone();
+        self.during.iter().for_each(|record| store.state.apply(record));
+
+        let services = Daemon::assemble(settings, store).map_err(|error| error.to_string())?;
+        let plugin = services.plugins.get(&name)?.clone();
+        let shared = services.clone();
+        let build = move |life| PluginManager::new(shared.clone(), life);
+        let manager = sustain(services.clone(), "PluginManager", || true, build);
+        let _manager = AbortOnDropHandle::new(actix::spawn(manager));
+        let reran = tokio::select! {
+            reran = self.attempt(&services, &plugin, deployment) => reran,
+            () = abandon => Err("it was interrupted".to_owned()),
+        };
+        services.stopping.cancel();
+        services.plugins.stopped().await;
+        reran
+    }
+
+    /// Leaves the stand-in as the configuration's only plugin, and gives its name.
+    fn cast(&self, piped: &mut Piped, deployment: &Deployment) -> Result<String, String> {
+        let repository = &deployment.revision.location.repository;
+        if piped.repositories.iter().all(|known| known.id != *repository) {
+            return Err(format!("the configuration has no repository {repository}"));
+        }
+        let (stage, _) =
+            deployment.stage(self.attempt.stage).ok_or("its plan has no such stage")?;
+        let name = &stage.plugin;
+        let entry = piped.plugins.iter().find(|entry| entry.name == *name).cloned();
+        let mut entry = entry.unwrap_or_else(|| penstock_config::Plugin::builtin(name));
+        let mut targets =
+            deployment.plan.iter().filter_map(|plan| plan.targets.get(name)).flatten();
+        let is_defined = |name| entry.deploy_targets.iter().any(|target| target.name == name);
+        if let Some(target) = targets.find(|target| !is_defined(target.as_str())) {
+            return Err(format!(
+                "the configuration has no deploy target {target} of plugin {name}"
+            ));
+        }
+        // A daemon on this machine may have the configured port.
+        (entry.location, entry.port) = (self.plugin.clone(), None);
+        piped.plugins = vec![entry];
+        Ok(name.clone())
+    }
+
+    async fn attempt(
+        &self,
+        services: &Arc<Services>,
+        plugin: &Plugin,
+        deployment: &Deployment,
+    ) -> Result<Reran, String> {
+        let (stage, _) =
+            deployment.stage(self.attempt.stage).ok_or("its plan has no such stage")?;
+        started(plugin).await?;
+        if plugin.offers(&stage.name) != Some(true) {
+            let offered = plugin.status().stages.join(", ");
+            return Err(format!("that plugin has no stage {}; it has: {offered}", stage.name));
+        }
+        let mut prepared = prepare(services, deployment, self.attempt).await?;
+        let input = std::mem::take(&mut prepared.input);
+        let lost = deployment.running.iter().filter(|_| input.running_deployment_source.is_none());
+        let lacks = lost.map(|lost| format!("commit {}, which was running then", lost.commit.hash));
+        let lacks = lacks.collect();
+
+        let claim = Claim::take(services, self.attempt, plugin.name()).await;
+        let (after, stop) = &self.stop;
+        let _timer = AbortOnDropHandle::new(tokio::spawn(cancel_after(*after, claim.stop.clone())));
+        let report = execute(&claim, &prepared, input).await;
+        claim.output.lock().close().map_err(|error| error.to_string())?;
+        let ending = match report {
+            Ok(Report::Succeeded) => Ok(Outcome::Succeeded),
+            Ok(Report::Exited) => Ok(Outcome::Exited),
+            Ok(Report::Skipped) => Ok(Outcome::Skipped("its plugin said so".to_owned())),
+            _ if claim.stop.is_cancelled() => Ok(stop.outcome()),
+            Ok(Report::Failed(reason)) => Ok(Outcome::Failed(reason)),
+            Ok(Report::Stopped) => Ok(Outcome::Cancelled),
+            Ok(Report::Interrupted(_)) | Err(CallError::Lost) => Err(Interruption::PluginLost),
+            Err(error) => Ok(Outcome::Failed(services.storable(&error.to_string()))),
+        };
+        Ok(Reran { ending, lacks })
+    }
+}
+
+/// The daemon would try again and again, but here somebody is waiting to hear what is wrong.
+async fn started(plugin: &Plugin) -> Result<(), String> {
+    let failure = async {
+        loop {
+            match plugin.status().last_error {
+                Some(error) => return format!("that plugin does not start: {error}"),
+                None => tokio::time::sleep(START_POLL).await,
+            }
+        }
+    };
+    tokio::select! {
+        ready = plugin.ready(drop) => ready.map(drop),
+        failure = failure => Err(failure),
+    }
+}
+
+async fn cancel_after(span: Span, token: CancellationToken) {
+    tokio::time::sleep(span.into()).await;
+    token.cancel();
+}

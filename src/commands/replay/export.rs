@@ -1,0 +1,94 @@
+//! `penstock replay export`
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use penstock_engine::DeploymentId;
+use penstock_replay::ExportQuery;
+use penstock_store::export::{self, Reader};
+use serde_json::json;
+
+use super::{Source, notes};
+use crate::Options;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The file to write, with mode 0600. It may replace only an earlier export
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Only this application
+    #[arg(long, value_name = "NAME")]
+    app: Option<String>,
+    /// Only this deployment, from its first cause to its end
+    #[arg(long, value_name = "ID", value_parser = super::deployment, conflicts_with = "app")]
+    deployment: Option<DeploymentId>,
+    /// Add what plugins stored, which `rerun` may need and which may hold secrets
+    #[arg(long)]
+    plugin_data: bool,
+}
+
+pub(super) fn run(
+    Arguments { out, app, deployment, plugin_data }: Arguments,
+    open: impl FnOnce() -> Result<Source>,
+    input: Option<&Path>,
+    options: &Options,
+) -> Result<()> {
+    refuse_to_destroy(&out, input, options)?;
+    open()?.export(&ExportQuery { application: app, deployment, plugin_data }, &out)?;
+    let header = Reader::header(&out)?;
+    let mut result = json!(header);
+    result["file"] = out.display().to_string().into();
+    result["partial"] = header.only.is_some().into();
+    options.output.show(&result, |_, table| {
+        let (file, first, last) = (out.display(), header.first_seq, header.last_seq);
+        let of = match &header.only {
+            None => String::new(),
+            Some(only) => format!(", for {} alone", only.application),
+        };
+        table.row(&[&format_args!("Wrote events {first} to {last}{of} to {file}")]);
+    })?;
+    if deployment.is_none() && header.first_seq > 1 {
+        notes([format!("events before {} are not there to export", header.first_seq)]);
+    }
+    if plugin_data {
+        let warning = "holds what plugins stored, unmasked: treat it as a secret";
+        let _ = writeln!(io::stderr(), "warning: {} {warning}", out.display());
+    }
+    Ok(())
+}
+
+impl Source {
+    pub(super) fn export(&self, query: &ExportQuery, path: &Path) -> Result<()> {
+        match self {
+            Self::Daemon(client) => {
+                let mut answer = client.stream(&["export"], query)?;
+                export::to_file(path, |out| {
+                    let copied = io::copy(&mut answer, out).map(drop);
+                    copied.context("the export broke off; if the daemon failed, its log says why")
+                })
+            }
+            Self::Recording(recording) => {
+                let export = recording.export(query)?;
+                export::to_file(path, |out| Ok(export.write(out, path)?))
+            }
+        }
+    }
+}
+
+/// A slip in `--out` must cost no log, archive or other file.
+fn refuse_to_destroy(out: &Path, input: Option<&Path>, options: &Options) -> Result<()> {
+    let name = out.display();
+    let directory = std::path::absolute(out)?.parent().and_then(|path| path.canonicalize().ok());
+    let data_dir = options.data_dir().ok().and_then(|data| data.path().canonicalize().ok());
+    let is_inside = directory.zip(data_dir).is_some_and(|(at, data)| at.starts_with(data));
+    ensure!(!is_inside, "{name} is in the data directory, which replay never changes");
+
+    let Ok(existing) = fs::metadata(out) else { return Ok(()) };
+    let is_input = input.is_some_and(|input| input.canonicalize().ok() == out.canonicalize().ok());
+    ensure!(!is_input, "{name} is the export being read; choose another --out");
+    let is_export = existing.is_file() && (existing.len() == 0 || Reader::header(out).is_ok());
+    ensure!(is_export, "{name} exists and is not an export; remove it, or choose another --out");
+    Ok(())
+}
