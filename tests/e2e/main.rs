@@ -6,5 +6,6 @@ mod chaos;
 mod demo;
 mod kubernetes;
 mod preview;
+mod replay;
 mod smallest;
 mod store;

@@ -84,7 +84,7 @@ pub fn to_file<T, E: From<Error>>(
 ) -> Result<T, E> {
     let directory = files::parent(path);
     let incoming = tempfile::Builder::new().prefix(".export-").tempfile_in(directory);
-    let incoming = incoming.map_err(|cause| Error::export(path, "create", cause.kind().into()))?;
+    let incoming = incoming.map_err(|cause| Error::export(path, "create", cause))?;
     let mut out = BufWriter::new(incoming.as_file());
     let filled = fill(&mut out)?;
     let synced = out.flush().and_then(|()| incoming.as_file().sync_all());

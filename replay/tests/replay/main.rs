@@ -1,0 +1,7 @@
+//! Replay's answers, on logs that the engine decided and the store wrote.
+
+mod explain;
+mod export;
+mod reading;
+mod support;
+mod verify;
