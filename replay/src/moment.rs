@@ -37,6 +37,15 @@ impl Recording {
                     .then(|| format!("{name} did not exist after event {}", state.seq)),
             );
         }
+        if let (Some(Point::Seq(seq)), Some(_)) = (query.at, self.only())
+            && seq >= self.first_seq()
+            && self.record(seq)?.is_none()
+        {
+            notes.push(format!(
+                "event {seq} is not in this partial export, so the time is that of the last one \
+                 before it that is"
+            ));
+        }
         let repositories = (state.repositories.iter())
             .map(|(id, known)| json!({ "id": id, "head": known.head, "files": known.files }));
         let mut applications: Vec<_> = state.applications.values().collect();

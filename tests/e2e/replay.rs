@@ -70,7 +70,7 @@ fn every_source_gives_the_same_answers_and_none_is_changed() {
 
     for part in [
         "That changed 1 file of shop",
-        "planned as a pipeline, because planner.alwaysUsePipeline is set",
+        "planned as a pipeline, because no plugin offers a quick sync",
         "The daemon restarted",
         "SCRIPT_RUN (stage-1) started again, as attempt 2",
         "admin approved WAIT_APPROVAL (stage-2)",

@@ -21,6 +21,8 @@ pub(super) struct Narrator<'a> {
     attempt_began: Timestamp,
     /// The last thing known is that the daemon was shutting down.
     shut_down: bool,
+    /// The daemon has restarted since the last of its own events, so no attempt is really running.
+    restarted: bool,
     spending: Spending,
 }
 
@@ -34,6 +36,7 @@ impl<'a> Narrator<'a> {
             ahead: queue.map(|queued| queued.id).collect(),
             attempt_began: deployment.created_at,
             shut_down: false,
+            restarted: false,
             spending: Spending::default(),
         }
     }
@@ -53,6 +56,7 @@ impl<'a> Narrator<'a> {
             record.event,
             Event::StageInterrupted { interruption: Interruption::Shutdown, .. }
         ) || (self.shut_down && matches!(record.event, Event::StageHeld { .. }));
+        self.restarted &= !is_own;
         self.told.extend(is_own.then(|| record.clone()));
         let Record { seq, time, cause, .. } = record.clone();
         Step { seq, time, cause, text, details, output: Vec::new() }
@@ -65,7 +69,7 @@ impl<'a> Narrator<'a> {
 
     fn account(&mut self, until: Timestamp, is_restart: bool) {
         let doing = match Deployment::from_history(&self.told) {
-            Some(deployment) if self.ahead.is_empty() => occupation(&deployment),
+            Some(deployment) if self.ahead.is_empty() => occupation(&deployment, self.restarted),
             _ => "waiting for the deployment before it".to_owned(),
         };
         let on = match (self.shut_down, is_restart) {
@@ -95,9 +99,10 @@ impl<'a> Narrator<'a> {
                 format!("That changed {} of {name}:", count(*file_count, "file"))
             }
             Event::DaemonStarted { version } => {
+                let again = std::mem::replace(&mut self.restarted, true);
                 let so_far = Deployment::from_history(&self.told);
                 let current = so_far.as_ref().and_then(Deployment::current);
-                let cut = current.filter(|(.., run)| run.progress == Progress::Running);
+                let cut = current.filter(|(.., run)| run.progress == Progress::Running && !again);
                 let cut = cut
                     .map(|(id, ..)| format!(" It had died while {} was running.", self.stage(id)));
                 format!("The daemon restarted, as Penstock {version}.{}", cut.unwrap_or_default())

@@ -3,6 +3,8 @@
 use penstock_engine::{Deployment, Operation, Progress, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
+const GETTING_READY: &str = "getting stages ready: a plugin, a turn, a checkout";
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spent {
     pub on: String,
@@ -38,10 +40,11 @@ impl Spending {
 }
 
 /// What a deployment whose turn has come is occupied with.
-pub(super) fn occupation(deployment: &Deployment) -> String {
+pub(super) fn occupation(deployment: &Deployment, restarted: bool) -> String {
     let Some((id, plan, run)) = deployment.current() else { return "planning".to_owned() };
     let stage = format!("{} ({id})", plan.name);
     match run.progress {
+        Progress::Running if restarted => GETTING_READY.to_owned(),
         Progress::Running if deployment.stop.is_some() => format!("stopping {stage}"),
         Progress::Running if plan.operation == Some(Operation::Approve) => {
             format!("waiting for approval in {stage}")
@@ -49,6 +52,6 @@ pub(super) fn occupation(deployment: &Deployment) -> String {
         Progress::Running if plan.rollback => format!("rolling back with {stage}"),
         Progress::Running => stage,
         Progress::Held => format!("waiting for a person to release {stage}"),
-        _ => "getting stages ready: a plugin, a turn, a checkout".to_owned(),
+        _ => GETTING_READY.to_owned(),
     }
 }

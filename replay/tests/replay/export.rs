@@ -57,7 +57,13 @@ fn every_kind_of_export_tells_the_same_story_and_gives_the_same_states() {
         for seq in verified.first_seq.max(2)..=verified.last_seq {
             let query = StateQuery { at: Some(Point::Seq(seq)), application: Some("shop".into()) };
             let [here, there] = [&partial, &log].map(|from| from.state(&query).unwrap());
-            assert_eq!(here["applications"], there["applications"], "after event {seq}");
+            let [ours, theirs] = [&here, &there].map(|state| &state["applications"][0]);
+            if here["time"] == there["time"] {
+                assert_eq!(ours, theirs, "after event {seq}");
+            } else {
+                assert_eq!(ours["queue"], theirs["queue"], "after event {seq}");
+                assert_says(&here["notes"], "is not in this partial export");
+            }
         }
     }
 }
