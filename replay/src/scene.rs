@@ -67,7 +67,9 @@ impl Recording {
         for record in &events[position + 1..] {
             match &record.event {
                 _ if scene.ending.is_some() => break,
-                Event::StageSignalled { .. } => scene.during.push(record.clone()),
+                Event::StageSignalled { .. }
+                | Event::ApprovalAsked { .. }
+                | Event::ApprovalGiven { .. } => scene.during.push(record.clone()),
                 Event::StopRequested { stop, .. } => {
                     scene.stop = Some((record.time.since(start.time), stop.clone()));
                 }

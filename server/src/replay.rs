@@ -66,7 +66,11 @@ pub(crate) async fn next_events(
     State(services): Shared,
     Params(filter): Params<Filter>,
 ) -> Result<Response, ApiError> {
-    let _ = tokio::time::timeout(WAIT_MAX, services.journal.passed(filter.from.unwrap_or(0).saturating_sub(1))).await;
+    let _ = tokio::time::timeout(
+        WAIT_MAX,
+        services.journal.passed(filter.from.unwrap_or(0).saturating_sub(1)),
+    )
+    .await;
     event_stream(State(services), Params(filter)).await
 }
 

@@ -162,6 +162,12 @@ impl<'a> Narrator<'a> {
                 Operation::Approve => format!("{by} approved {}.", self.stage(*stage)),
                 Operation::Skip => format!("{by} asked to skip {}.", self.stage(*stage)),
             },
+            Event::ApprovalAsked { stage, question, .. } => {
+                format!("{} asked for approval: {question}", self.stage(*stage))
+            }
+            Event::ApprovalGiven { stage, by, .. } => {
+                format!("{by} approved what {} asked.", self.stage(*stage))
+            }
             Event::StageFinished { stage, outcome, .. } => {
                 let so_far = Deployment::from_history(&self.told);
                 let run = so_far.as_ref().and_then(|so_far| so_far.stage(*stage));
@@ -245,6 +251,7 @@ impl<'a> Narrator<'a> {
             Ending::Failed(why) if plan.is_none() => format!("It failed: {why}"),
             Ending::Failed(_) => "It failed".to_owned(),
             Ending::TimedOut(_) => "It failed for lack of time".to_owned(),
+            Ending::Observed => return full_stop(&ending.to_string()),
             Ending::Withdrawn => format!("It was withdrawn: {ending}"),
             Ending::Cancelled { .. } | Ending::Superseded { .. } => format!("It was {ending}"),
         };

@@ -43,10 +43,12 @@ impl Spending {
 pub(super) fn occupation(deployment: &Deployment, restarted: bool) -> String {
     let Some((id, plan, run)) = deployment.current() else { return "planning".to_owned() };
     let stage = format!("{} ({id})", plan.name);
+    let needs_approval =
+        plan.operation == Some(Operation::Approve) || run.open_question().is_some();
     match run.progress {
         Progress::Running if restarted => GETTING_READY.to_owned(),
         Progress::Running if deployment.stop.is_some() => format!("stopping {stage}"),
-        Progress::Running if plan.operation == Some(Operation::Approve) => {
+        Progress::Running if needs_approval => {
             format!("waiting for approval in {stage}")
         }
         Progress::Running if plan.rollback => format!("rolling back with {stage}"),
