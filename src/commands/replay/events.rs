@@ -132,7 +132,7 @@ impl Printer {
                 let is_first = !std::mem::replace(&mut self.begun, true);
                 write!(self.out, "{}\n{event}", if is_first { "[" } else { "," })
             }
-            Format::Table => {
+            Format::Table | Format::Markdown => {
                 let [time, application, kind, summary, deployment] =
                     ["time", "application", "kind", "summary", "deployment"]
                         .map(|key| event[key].as_str().unwrap_or("-"));
@@ -151,7 +151,7 @@ impl Printer {
         match self.format {
             Format::Json if self.follow => {}
             Format::Json => writeln!(self.out, "{}", if self.begun { "\n]" } else { "[]" })?,
-            Format::Table => self.head()?,
+            Format::Table | Format::Markdown => self.head()?,
         }
         self.out.flush()
     }

@@ -73,7 +73,7 @@ pub(super) fn run(
     let reran = host(rerun, piped, &scratch.path().join("data"), |line| match options.output {
         Format::Json => lines.push(line),
         // A reader that has gone away is no reason to cut a stage off.
-        Format::Table => drop(output::line(plain(&line.text))),
+        Format::Table | Format::Markdown => drop(output::line(plain(&line.text))),
     });
     let Reran { ending: now, lacks: more } =
         reran.with_context(|| format!("cannot rerun {subject}"))?;
