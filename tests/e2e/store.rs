@@ -81,7 +81,6 @@ fn retention_archives_old_deployments_and_writes_no_event() {
     assert_contains(&gone, "has been archived");
     let advice: Vec<_> = gone.split('`').nth(1).unwrap().split(' ').skip(1).collect();
     assert_contains(&fs::read_to_string(advice[4]).unwrap(), "deploying one");
-    //ADVICE
 
     world.kill();
     world.cli(&["store", "compact"]).succeeds();
