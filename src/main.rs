@@ -4,6 +4,7 @@ mod builtins;
 mod client;
 mod commands;
 mod data_dir;
+mod files;
 mod logging;
 mod output;
 
@@ -13,7 +14,10 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::commands::{app, demo, deployment, plan_preview, replay, run, status, store};
+use crate::commands::{
+    app, demo, deployment, migrate, plan_preview, plugin, replay, run, schema, status, store,
+    validate,
+};
 use crate::data_dir::DataDir;
 use crate::output::Format;
 
@@ -68,6 +72,16 @@ enum Command {
     /// Back up, restore, compact and repair the data directory
     #[command(subcommand)]
     Store(store::Command),
+    /// Check application files and a Piped file, offline
+    Validate(validate::Arguments),
+    /// Rewrite PipeCD v0 files as v1
+    #[command(subcommand)]
+    Migrate(migrate::Command),
+    /// Work with one plugin
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema { kind: schema::Kind },
     /// Keeps one plugin for the daemon. The name is there for `ps`.
     #[command(hide = true)]
     Keeper { plugin: String },
@@ -95,6 +109,10 @@ fn main() -> ExitCode {
         Command::PlanPreview(arguments) => plan_preview::run(arguments, &options).map(succeeded),
         Command::Replay(arguments) => replay::run(arguments, &options),
         Command::Store(command) => store::run(command, &options).map(succeeded),
+        Command::Validate(arguments) => validate::run(arguments, None, &options).map(succeeded),
+        Command::Migrate(command) => migrate::run(command, &options).map(succeeded),
+        Command::Plugin(command) => plugin::run(command, &options).map(succeeded),
+        Command::Schema { kind } => schema::run(kind).map(succeeded),
         Command::Keeper { .. } => Ok(penstock_actors::keeper::main()),
         Command::Builtin { name, arguments } => builtins::run(&name, arguments),
     };

@@ -34,5 +34,6 @@ pub use executor::{Reran, Rerun};
 pub use journal::{Journal, SubmitError, now};
 pub use penstock_source::Proposal;
 pub use planner::{ApplicationPreview, Preview, TargetChange};
+pub use plugins::inspector::{Finding, Inspector, Schemas};
 pub use plugins::{Builtin, PluginStatus, keeper};
 pub use services::Services;

@@ -29,9 +29,11 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(crate) fn format(duration: Duration) -> String {
-    match duration.subsec_nanos() {
-        0 => format!("{}s", duration.as_secs()),
-        _ => format!("{}ns", duration.as_nanos()),
+    match (duration.as_secs(), duration.subsec_nanos()) {
+        (_, 1..) => format!("{}ns", duration.as_nanos()),
+        (seconds @ 1.., _) if seconds % 3600 == 0 => format!("{}h", seconds / 3600),
+        (seconds @ 1.., _) if seconds % 60 == 0 => format!("{}m", seconds / 60),
+        (seconds, _) => format!("{seconds}s"),
     }
 }
 

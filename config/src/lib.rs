@@ -1,7 +1,8 @@
 //! Reads Piped and Application files, and masks the secrets that they hold.
 //!
-//! Bytes become a tree that remembers its lines (`yaml`), the tree is read field by field
-//! (`field`), and out comes a checked value or a [`Problem`] that says where to look.
+//! Bytes become a tree that remembers its lines (`penstock-yaml`), a v0 tree becomes a v1 tree
+//! (`v0`), that is read field by field (`field`), and out comes a checked value and each
+//! [`Problem`], which says where to look.
 //!
 //! ```
 //! use penstock_config::parse_applications;
@@ -24,22 +25,41 @@
 //! ```
 
 mod application;
+mod document;
 mod duration;
 mod envelope;
 mod field;
 mod mask;
+mod migrate;
+mod outline;
 mod patterns;
 mod piped;
 mod problem;
+mod quote;
 mod section;
-mod yaml;
+mod template;
+mod v0;
 
 pub use application::{
     Application, CommitMatcher, InvalidApplication, OnCommit, OnInterrupt, SkipOn, Stage,
-    is_application_file, parse_applications,
+    inspect_applications, is_only_migrated, parse_applications,
 };
+pub use document::Document;
 pub use duration::parse as parse_duration;
 pub use mask::{MaskedStream, Masker};
+pub use migrate::{
+    Migration, applications_agree, migrate_applications, migrate_piped, piped_files_agree,
+};
+pub use outline::Outline;
 pub use patterns::Patterns;
-pub use piped::{DeployTarget, Git, Keep, Piped, Plugin, PluginLocation, Repository, Retention};
-pub use problem::Problem;
+pub use penstock_yaml::{
+    BACKUP_SUFFIX, closest, decode_lossy, is_application_file, is_backup_file, pointer,
+    read_bounded,
+};
+pub use piped::{
+    DeployTarget, Git, Keep, Piped, Plugin, PluginLocation, Repository, Retention, Variables,
+    is_piped_file,
+};
+pub use problem::{Concern, Problem};
+pub use quote::Quoter;
+pub use template::render_template;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use regex::Regex;
 
 use crate::field::Field;
-use crate::problem::Result;
 
 /// A list of path patterns. One that starts with `!` excludes, wherever it stands in the list.
 #[derive(Clone, Default)]
@@ -24,16 +23,16 @@ impl Patterns {
         self.0.is_empty()
     }
 
-    pub(crate) fn read(field: &Field) -> Result<Self> {
+    pub(crate) fn read(field: &Field) -> Self {
         let patterns = field.list(|item| {
             let text = item.required_text()?;
-            let refuse = |reason| item.problem(format!("`{}` {reason}", text.trim()));
-            Pattern::new(&text).map(Arc::new).map_err(refuse)
-        })?;
+            let refuse = |reason| item.refuse(format!("`{}` {reason}", text.trim()));
+            Pattern::new(&text).map(Arc::new).map_err(refuse).ok()
+        });
         if !patterns.is_empty() && patterns.iter().all(|pattern| pattern.excludes) {
             field.warn("has only exclusions, so it matches nothing; add `**` to match the rest");
         }
-        Ok(Self(patterns))
+        Self(patterns)
     }
 
     pub(crate) fn as_written(&self) -> Vec<&str> {

@@ -8,6 +8,7 @@ use penstock_server::views::{
     Application, ApplicationDetail, Deployment, Diff, Route, SyncRequest, Why,
 };
 
+use super::validate;
 use crate::Options;
 use crate::client::Client;
 use crate::output::{Format, Table, ago, line, plain, short, word};
@@ -31,6 +32,8 @@ pub(crate) enum Command {
     Diff { name: String },
     /// Show how its traffic is split between variants now
     Traffic { name: String },
+    /// Check application files, offline; the same as `penstock validate`
+    Validate(validate::Arguments),
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,8 +44,12 @@ pub(crate) enum Wanted {
 }
 
 pub(crate) fn run(command: Command, options: &Options) -> Result<()> {
+    if let Command::Validate(arguments) = command {
+        return validate::run(arguments, None, options);
+    }
     let (client, format) = (Client::new(options)?, options.output);
     match command {
+        Command::Validate(_) => unreachable!("it needs no daemon, and was run above"),
         Command::List => {
             let list: Vec<Application> = client.get(&["applications"], &())?;
             format.show(&list, |list, table| rows(list, table))?;

@@ -4,8 +4,11 @@ mod harness;
 
 mod chaos;
 mod demo;
+mod files;
 mod kubernetes;
+mod migrate;
 mod preview;
 mod replay;
 mod smallest;
 mod store;
+mod validate;

@@ -100,15 +100,15 @@ pub(super) async fn prepare(
     let mut message = wire::stage(deployment, attempt.stage, stage, run);
     message.set_status(StageStatus::StageRunning);
     message.retried_count = run.attempt.cast_signed();
+    // Asked for again, as the checkout may have taken long enough for it to be replaced.
+    let instance = plugin.ready(|cause| waiting.on(cause)).await?;
     let input = ExecutePluginInput {
         deployment: Some(wire::deployment(services, deployment, &plan.targets)),
         stage: Some(message),
-        stage_config: options.map(|options| options.with.clone()).unwrap_or_default(),
+        stage_config: options.map(|options| instance.options(options)).unwrap_or_default(),
         running_deployment_source: running.as_ref().map(|source| source.message.clone()),
         target_deployment_source: Some(target.message.clone()),
     };
-    // Asked for again, as the checkout may have taken long enough for it to be replaced.
-    let instance = plugin.ready(|cause| waiting.on(cause)).await?;
     Ok(Prepared { plugin, instance, input, _sources: (target, running), _turn: turn })
 }
 

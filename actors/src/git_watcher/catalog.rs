@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use penstock_config::{Application, OnCommit, is_application_file, parse_applications};
+use penstock_config::{
+    Application, OnCommit, is_application_file, is_backup_file, is_only_migrated,
+    parse_applications,
+};
 use penstock_engine::{Commit, Declaration, Entry, Policy, Scan, ScannedFile, State};
 use penstock_source::Error;
 
@@ -65,6 +68,10 @@ impl Catalog {
         }
         self.commit = Some(head.hash.clone());
 
+        let changed = changed.zip(known).map(|(mut changed, known)| {
+            changed.retain(|path| !is_migration(repository, path, &known.head.hash, &head.hash));
+            changed
+        });
         // With nothing to compare with, anything may have changed.
         let mut nearby = changed.as_deref().map(|changed| self.nearby(changed));
         let mut news = stale;
@@ -199,6 +206,15 @@ impl Listed {
 pub(crate) fn counts_for(on_commit: &OnCommit, file: &str, path: &str) -> bool {
     (contains(directory_of(file), path) || on_commit.paths.matches(path))
         && !on_commit.ignores.matches(path)
+}
+
+/// Whether the change to `path` is only what `migrate` does, which must restart no workload.
+pub(crate) fn is_migration(repository: &Repository, path: &str, from: &str, to: &str) -> bool {
+    let read = |commit| repository.git.read(commit, path).ok().flatten();
+    let both = || read(from).and_then(|old| Some((old, read(to)?)));
+    is_backup_file(path)
+        || (is_application_file(path)
+            && both().is_some_and(|(old, new)| is_only_migrated(&old, &new)))
 }
 
 fn directory_of(path: &str) -> &str {

@@ -12,7 +12,7 @@ use tokio_stream::wrappers::WatchStream;
 use tracing::Instrument;
 
 use self::catalog::Catalog;
-pub(crate) use self::catalog::counts_for;
+pub(crate) use self::catalog::{counts_for, is_migration};
 use crate::life::{Backoff, Life, Task, blocking};
 use crate::repositories::Repository;
 use crate::{Services, now};

@@ -1,5 +1,4 @@
-//! Which plugins an application involves, and on which deploy targets. What is ambiguous is an
-//! error that lists the choices, never a guess.
+//! Gathers the plugins that an application involves, waiting to hear from those that may matter.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use penstock_config::Application;
 
+use super::rules;
 use crate::board::Waiting;
 use crate::plugins::{Instance, Plugin, Plugins};
 
@@ -31,12 +31,7 @@ pub(super) async fn cast(
     application: &Application,
     waiting: &Waiting<'_>,
 ) -> Result<Vec<Role>, String> {
-    let defined =
-        |name: &&String| plugins.all().any(|plugin| plugin.targets().any(|own| own == *name));
-    if let Some(unknown) = application.deploy_targets.iter().find(|name| !defined(name)) {
-        let known = listed(plugins.all().flat_map(|plugin| plugin.targets()));
-        return Err(format!("no plugin defines the deploy target {unknown}; there are: {known}"));
-    }
+    application.deploy_targets.iter().try_for_each(|name| rules::check_target(plugins, name))?;
 
     let mut parts: Vec<(&Arc<Plugin>, Vec<usize>)> = Vec::new();
     for (index, stage) in application.stages.iter().enumerate() {
@@ -47,33 +42,18 @@ pub(super) async fn cast(
         }
     }
     if parts.is_empty() {
-        parts.extend(named(plugins, application)?.into_iter().map(|plugin| (plugin, Vec::new())));
+        parts.extend(
+            rules::named(plugins, application)?.into_iter().map(|plugin| (plugin, Vec::new())),
+        );
     }
 
     let mut roles = Vec::new();
     for (plugin, stages) in parts {
-        let targets = targets(plugin, application)?;
+        let targets = rules::targets(plugin, application)?;
         let instance = plugin.ready(|cause| waiting.on(cause)).await?;
         roles.push(Role { plugin: plugin.clone(), instance, targets, stages });
     }
     Ok(roles)
-}
-
-fn named<'a>(
-    plugins: &'a Plugins,
-    application: &Application,
-) -> Result<Vec<&'a Arc<Plugin>>, String> {
-    if !application.plugins.is_empty() {
-        return application.plugins.iter().map(|name| plugins.get(name)).collect();
-    }
-    let by_target: Vec<_> = plugins.all().filter(|plugin| serves(plugin, application)).collect();
-    if !by_target.is_empty() {
-        return Ok(by_target);
-    }
-    match plugins.all().filter(|plugin| plugin.is_default()).collect::<Vec<_>>() {
-        default if default.len() == 1 => Ok(default),
-        _ => Err("nothing says how to deploy it; give it spec.plugins or a pipeline".to_owned()),
-    }
 }
 
 async fn owner<'a>(
@@ -83,15 +63,10 @@ async fn owner<'a>(
     waiting: &Waiting<'_>,
 ) -> Result<&'a Arc<Plugin>, String> {
     let unheard = || plugins.all().filter(|plugin| plugin.offers(stage).is_none());
-    let offering = |on_demand: bool| -> Vec<_> {
-        let offers = |plugin: &&Arc<Plugin>| plugin.offers(stage) == Some(true);
-        plugins.all().filter(|plugin| plugin.on_demand == on_demand).filter(offers).collect()
-    };
-    let is_named = |plugin: &Plugin| application.plugins.iter().any(|name| name == plugin.name());
     let hear = async |plugin: &Plugin| plugin.ready(|cause| waiting.on(cause)).await.map(drop);
 
     for plugin in unheard() {
-        if is_named(plugin) {
+        if rules::is_named(plugin, application) {
             hear(plugin).await?;
         } else {
             let _ =
@@ -100,60 +75,10 @@ async fn owner<'a>(
     }
     let mut late: FuturesUnordered<_> = unheard().map(|plugin| hear(plugin)).collect();
     let mut absent = String::new();
-    while offering(false).is_empty() && offering(true).is_empty() {
-        match late.next().await {
-            Some(heard) => absent.extend(heard.err().map(|cause| format!(" ({cause})"))),
-            None => return Err(no_owner(plugins, stage) + &absent),
-        }
+    while !rules::is_offered(plugins, stage)
+        && let Some(heard) = late.next().await
+    {
+        absent.extend(heard.err().map(|cause| format!(" ({cause})")));
     }
-
-    let mut candidates =
-        Some(offering(false)).filter(|found| !found.is_empty()).unwrap_or(offering(true));
-    narrow(&mut candidates, is_named);
-    narrow(&mut candidates, |plugin| serves(plugin, application));
-    match candidates[..] {
-        [owner] => Ok(owner),
-        _ => Err(format!(
-            "several plugins provide stage {stage}: {}; name one under spec.plugins",
-            listed(candidates.iter().map(|plugin| plugin.name()))
-        )),
-    }
-}
-
-/// Keeps the preferred candidates, if there are any.
-fn narrow(candidates: &mut Vec<&Arc<Plugin>>, preferred: impl Fn(&Plugin) -> bool) {
-    if candidates.iter().any(|plugin| preferred(plugin)) {
-        candidates.retain(|plugin| preferred(plugin));
-    }
-}
-
-fn no_owner(plugins: &Plugins, stage: &str) -> String {
-    let advice = match plugins.builtins.iter().find(|builtin| builtin.stages.contains(&stage)) {
-        Some(builtin) => format!("add builtin://{} to the Piped file", builtin.name),
-        None => "check its spelling, or add its plugin to the Piped file".to_owned(),
-    };
-    format!("no plugin provides stage {stage}; {advice}")
-}
-
-fn serves(plugin: &Plugin, application: &Application) -> bool {
-    plugin.targets().any(|target| application.deploy_targets.contains(target))
-}
-
-fn targets(plugin: &Plugin, application: &Application) -> Result<Vec<String>, String> {
-    let own: Vec<_> = plugin.targets().cloned().collect();
-    let wanted = &application.deploy_targets;
-    if own.is_empty() || (wanted.is_empty() && own.len() == 1) {
-        return Ok(own);
-    }
-    let chosen: Vec<_> = wanted.iter().filter(|name| own.contains(name)).cloned().collect();
-    if chosen.is_empty() {
-        let (name, own) = (plugin.name(), own.join(", "));
-        return Err(format!("spec.deployTargets must name a target of plugin {name}: {own}"));
-    }
-    Ok(chosen)
-}
-
-fn listed(names: impl Iterator<Item = impl AsRef<str>>) -> String {
-    let names: Vec<_> = names.map(|name| name.as_ref().to_owned()).collect();
-    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+    rules::owner(plugins, application, stage).map_err(|cause| cause + &absent)
 }

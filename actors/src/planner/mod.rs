@@ -4,6 +4,7 @@
 mod cast;
 mod draft;
 mod preview;
+pub(crate) mod rules;
 mod stages;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use tracing::Instrument;
 
 pub use self::preview::{ApplicationPreview, Preview, TargetChange};
 use self::stages::Metadata;
+pub(crate) use self::stages::stage_configs;
 use crate::life::{Life, Task, blocking, panic_message};
 use crate::plugins::CallError;
 use crate::{Services, now};

@@ -12,7 +12,7 @@ use penstock_source::{Merge, Proposal};
 use serde::{Deserialize, Serialize};
 
 use super::draft;
-use crate::git_watcher::counts_for;
+use crate::git_watcher::{counts_for, is_migration};
 use crate::life::blocking;
 use crate::plugins::{CallError, Lane, optional};
 use crate::repositories::Repository;
@@ -99,7 +99,9 @@ fn affected(
 ) -> Result<Vec<(ApplicationPreview, bool)>, penstock_source::Error> {
     let (git, state) = (&repository.git, services.journal.state());
     let changed = match before {
-        Some(before) => git.changed(before, &after.hash)?,
+        Some(before) => (git.changed(before, &after.hash)?.into_iter())
+            .filter(|path| !is_migration(repository, path, before, &after.hash))
+            .collect(),
         None => git.find_files(&after.hash, |_| true)?,
     };
     let named = |name: &str, file: &str| ApplicationPreview {

@@ -12,7 +12,7 @@ use penstock_protocol::model::{ManualOperation, PipelineStage};
 
 use super::cast::Role;
 use crate::Services;
-use crate::plugins::{CallError, optional};
+use crate::plugins::{CallError, Instance, optional};
 
 /// Building stages needs no source and no network.
 const BUILD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,18 +32,9 @@ pub(super) async fn pipeline(
 ) -> Result<Vec<Built>, CallError> {
     let mut by_plugin = Vec::new();
     for role in roles.iter().filter(|role| !role.stages.is_empty()) {
-        let stages = role.stages.iter().map(|&index| {
-            let stage = &application.stages[index];
-            StageConfig {
-                name: stage.name.clone(),
-                desc: stage.desc.clone(),
-                index: index.try_into().unwrap_or(i32::MAX),
-                config: stage.with.clone(),
-                ..Default::default()
-            }
-        });
-        let rollback = application.auto_rollback;
-        let request = BuildPipelineSyncStagesRequest { rollback, stages: stages.collect() };
+        let stages = stage_configs(application, &role.stages, &role.instance);
+        let request =
+            BuildPipelineSyncStagesRequest { rollback: application.auto_rollback, stages };
         let mut client = role.instance.deployment();
         let answer = role.instance.ask(BUILD_TIMEOUT, client.build_pipeline_sync_stages(request));
         let stages = answer.await.map_err(|error| role.blame(error))?.stages;
@@ -62,6 +53,25 @@ pub(super) async fn pipeline(
         by_plugin.push(built);
     }
     Ok(StagePlan::order(by_plugin))
+}
+
+/// The stages at these positions, as their plugin is asked to build them.
+pub(crate) fn stage_configs(
+    application: &Application,
+    positions: &[usize],
+    instance: &Instance,
+) -> Vec<StageConfig> {
+    let config = |&index: &usize| {
+        let stage = &application.stages[index];
+        StageConfig {
+            name: stage.name.clone(),
+            desc: stage.desc.clone(),
+            index: index.try_into().unwrap_or(i32::MAX),
+            config: instance.options(stage),
+            ..Default::default()
+        }
+    };
+    positions.iter().map(config).collect()
 }
 
 pub(super) async fn quick_sync(

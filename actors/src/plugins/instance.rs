@@ -11,7 +11,10 @@ use penstock_protocol::extensions::describe_service_client::DescribeServiceClien
 use penstock_protocol::extensions::drift_service_client::DriftServiceClient;
 use penstock_protocol::extensions::stop_service_client::StopServiceClient;
 use penstock_protocol::extensions::traffic_service_client::TrafficServiceClient;
-use penstock_protocol::extensions::{DescribeRequest, DescribeResponse, Interface, SourceAccess};
+use penstock_protocol::extensions::validate_service_client::ValidateServiceClient;
+use penstock_protocol::extensions::{
+    DescribeRequest, DescribeResponse, Interface, Schemas, SourceAccess,
+};
 use penstock_protocol::livestate::livestate_service_client::LivestateServiceClient;
 use penstock_protocol::planpreview::plan_preview_service_client::PlanPreviewServiceClient;
 use penstock_source::Access;
@@ -112,6 +115,10 @@ impl Instance {
         ChangeServiceClient::new(self.connection.clone())
     }
 
+    pub(super) fn validation(&self) -> ValidateServiceClient<Connection> {
+        ValidateServiceClient::new(self.connection.clone())
+    }
+
     pub(crate) fn stop(&self) -> StopServiceClient<Connection> {
         StopServiceClient::new(self.connection.clone())
     }
@@ -178,6 +185,19 @@ impl Instance {
             Some(SourceAccess::Read) => Some(Access::Shared),
             Some(SourceAccess::Write) | None => Some(Access::Private),
         }
+    }
+
+    /// A stage's `with`, in the form that this plugin reads.
+    pub(crate) fn options(&self, stage: &penstock_config::Stage) -> Vec<u8> {
+        stage.options(self.reads_spellings())
+    }
+
+    pub(super) fn reads_spellings(&self) -> bool {
+        self.description.as_ref().is_some_and(|description| description.reads_spellings)
+    }
+
+    pub(super) fn schemas(&self) -> Option<&Schemas> {
+        self.description.as_ref()?.schemas.as_ref()
     }
 
     pub(super) fn version(&self) -> Option<String> {

@@ -1,7 +1,7 @@
 //! PipeCD's launch contract, carried out through a keeper.
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,14 +11,17 @@ use penstock_protocol::TOKEN_VARIABLE;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixListener;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::transport::Endpoint;
+use tonic::service::Routes;
+use tonic::transport::{Endpoint, Server};
 use uuid::Uuid;
 
 use super::instance::Bearer;
 use super::keeper::Orders;
-use super::{CallError, Instance, Plugin, callbacks, free_port};
+use super::{CallError, Instance, Plugin, Plugins, callbacks, free_port};
 use crate::Services;
 use crate::life::Task;
 
@@ -48,15 +51,44 @@ impl Process {
         launch: u64,
     ) -> Result<Self, String> {
         let port = free_port(plugin.settings.port)?;
-        let (token, mark) = (Uuid::new_v4().simple().to_string(), Uuid::new_v4().to_string());
-        let no_socket = |error| format!("cannot make its callback socket: {error}");
-        let (socket, socket_directory) = socket_path(services, plugin).map_err(no_socket)?;
+        let mark = Uuid::new_v4().to_string();
+        let (socket, directory) = socket_path(&services.plugins, plugin).map_err(no_socket)?;
         let callbacks = callbacks::serve(services, plugin, &socket, &mark).map_err(no_socket)?;
-        let orders = orders(services, plugin, port, &format!("unix://{}", socket.display()), mark);
+        let orders = orders(&services.plugins, plugin, entry(plugin, port), &socket, mark);
+        let callbacks = (callbacks, directory);
+        Self::keep(&services.plugins, plugin, &services.masker, orders, (launch, port), callbacks)
+            .await
+    }
 
+    /// A process that is only to be asked about files. Its callbacks answer UNIMPLEMENTED.
+    pub(super) async fn launch_to_inspect(
+        plugins: &Plugins,
+        plugin: &Plugin,
+        masker: &Masker,
+    ) -> Result<Self, String> {
+        let port = free_port(None)?;
+        let (socket, directory) = socket_path(plugins, plugin).map_err(no_socket)?;
+        let calls = UnixListenerStream::new(UnixListener::bind(&socket).map_err(no_socket)?);
+        let refusing = Server::builder().add_routes(Routes::default()).serve_with_incoming(calls);
+        let callbacks = AbortOnDropHandle::new(tokio::spawn(async { drop(refusing.await) }));
+        let mut entry = entry(plugin, port);
+        entry["inspect"] = true.into();
+        let orders = orders(plugins, plugin, entry, &socket, Uuid::new_v4().to_string());
+        Self::keep(plugins, plugin, masker, orders, (1, port), (callbacks, directory)).await
+    }
+
+    async fn keep(
+        plugins: &Plugins,
+        plugin: &Plugin,
+        masker: &Masker,
+        orders: Orders,
+        (launch, port): (u64, u16),
+        (callbacks, socket_directory): (Task, Option<TempDir>),
+    ) -> Result<Self, String> {
+        let token = Uuid::new_v4().simple().to_string();
         let no_keeper = |error| format!("cannot start its keeper: {error}");
         // In its own process group, so that Ctrl-C reaches the daemon alone.
-        let mut keeper = Command::new(&services.plugins.program)
+        let mut keeper = Command::new(&plugins.program)
             .args(["keeper", plugin.name()])
             .env(TOKEN_VARIABLE, &token)
             .process_group(0)
@@ -70,7 +102,7 @@ impl Process {
             let line = format!("{}\n", json!(orders));
             lifeline.write_all(line.as_bytes()).await.map_err(no_keeper)?;
         }
-        let masker = services.masker.with(token.clone());
+        let masker = masker.with(token.clone());
         let output = relay(plugin.name().to_owned(), keeper.stdout.take(), masker);
         Ok(Self {
             keeper,
@@ -127,11 +159,12 @@ impl Process {
     }
 }
 
-fn socket_path(
-    services: &Services,
-    plugin: &Plugin,
-) -> std::io::Result<(PathBuf, Option<TempDir>)> {
-    let usual = services.plugins.directory.join(format!("{}.sock", plugin.name()));
+fn no_socket(error: std::io::Error) -> String {
+    format!("cannot make its callback socket: {error}")
+}
+
+fn socket_path(plugins: &Plugins, plugin: &Plugin) -> std::io::Result<(PathBuf, Option<TempDir>)> {
+    let usual = plugins.directory.join(format!("{}.sock", plugin.name()));
     // A killed daemon cannot remove a socket that it made elsewhere, so this link remembers it.
     if let Ok(old) = usual.read_link() {
         let _ = std::fs::remove_file(&old).map(|()| old.parent().map(std::fs::remove_dir));
@@ -150,30 +183,40 @@ fn socket_path(
     Ok((socket, Some(directory)))
 }
 
-fn orders(services: &Services, plugin: &Plugin, port: u16, host: &str, mark: String) -> Orders {
+/// The plugin's part of the Piped file. The Go SDK wants a `config` key in each target.
+fn entry(plugin: &Plugin, port: u16) -> Value {
     let settings = &plugin.settings;
+    let targets = settings.deploy_targets.iter().map(|target| {
+        let mut json =
+            json!({"name": target.name, "labels": target.labels, "config": target.config});
+        target.written.attach(&mut json, "/config");
+        json
+    });
+    let mut entry = json!({"name": settings.name, "port": port, "config": settings.config});
+    settings.written.attach(&mut entry, "/config");
+    if !settings.deploy_targets.is_empty() {
+        entry["deployTargets"] = targets.collect();
+    }
+    entry
+}
+
+fn orders(
+    plugins: &Plugins,
+    plugin: &Plugin,
+    mut config: Value,
+    socket: &Path,
+    mark: String,
+) -> Orders {
+    let (settings, host) = (&plugin.settings, &*format!("unix://{}", socket.display()));
     let (program, mut arguments) = match (&settings.location, plugin.builtin) {
         (PluginLocation::File(path), _) => (path.clone(), Vec::new()),
         (_, builtin) => {
             let name = builtin.map_or(plugin.name(), |builtin| builtin.name);
-            (services.plugins.program.clone(), vec!["builtin".to_owned(), name.to_owned()])
+            (plugins.program.clone(), vec!["builtin".to_owned(), name.to_owned()])
         }
     };
-    // The Go SDK wants a `url` that it can parse, though it does not use it, and a `config` key
-    // in each target, though it may be null.
-    let targets: Vec<Value> = (settings.deploy_targets.iter())
-        .map(
-            |target| json!({"name": target.name, "labels": target.labels, "config": target.config}),
-        )
-        .collect();
-    let url = format!("file://{}", program.display()).replace('%', "%25");
-    let mut config = json!({"name": settings.name, "url": url, "port": port});
-    if !settings.config.is_null() {
-        config["config"] = settings.config.clone();
-    }
-    if !targets.is_empty() {
-        config["deployTargets"] = targets.into();
-    }
+    // The Go SDK wants a `url` that it can parse, though it does not use it.
+    config["url"] = format!("file://{}", program.display()).replace('%', "%25").into();
 
     let private = settings.config_via_stdin || plugin.builtin.is_some();
     let (argument, input) = if private {

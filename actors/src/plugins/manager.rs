@@ -47,6 +47,9 @@ impl Actor for PluginManager {
 
 async fn tend(services: Arc<Services>, plugin: Arc<Plugin>) {
     let enter = |phase| plugin.state.send_modify(|state| state.phase = phase);
+    if let Some(obstacle) = plugin.obstacle().filter(|_| !plugin.on_demand) {
+        tracing::warn!("{obstacle}; until then its applications cannot be deployed");
+    }
     let mut backoff = Backoff::default();
     let mut pause = None;
     loop {

@@ -1,6 +1,7 @@
 //! The plugins: which there are, their processes, and both directions of their protocol.
 
 mod callbacks;
+pub(crate) mod inspector;
 mod instance;
 pub mod keeper;
 mod launch;
@@ -13,11 +14,11 @@ pub(crate) mod wire;
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use penstock_config::PluginLocation;
+use penstock_config::{PluginLocation, closest};
 
 pub(crate) use self::instance::{CallError, Instance, optional};
 pub(crate) use self::manager::PluginManager;
@@ -38,7 +39,8 @@ pub struct Builtin {
     pub on_demand: bool,
     /// It deploys the applications that name no plugin, pipeline or target.
     pub default: bool,
-    pub main: fn(Vec<std::ffi::OsString>) -> std::process::ExitCode,
+    /// `None` for one whose name and stages are known, and which this version lacks.
+    pub main: Option<fn(Vec<std::ffi::OsString>) -> std::process::ExitCode>,
 }
 
 pub(crate) struct Plugins {
@@ -59,25 +61,41 @@ impl Plugins {
             |error| StartError(format!("cannot create {}: {error}", directory.display())),
         )?;
 
-        let mut list = Vec::new();
         for entry in &piped.plugins {
-            let builtin = builtin_for(&entry.location, builtins)
+            builtin_for(&entry.location, builtins)
                 .map_err(|cause| StartError(format!("plugin {}: {cause}", entry.name)))?;
-            list.push(Plugin::new(entry.clone(), builtin, false, &directory));
+        }
+        Ok(Self::listed(&piped.plugins, builtins, program, &directory))
+    }
+
+    fn listed(
+        entries: &[penstock_config::Plugin],
+        builtins: &'static [Builtin],
+        program: &Path,
+        directory: &Path,
+    ) -> Self {
+        let mut list = Vec::new();
+        for entry in entries {
+            let builtin = builtin_for(&entry.location, builtins).unwrap_or_default();
+            list.push(Plugin::new(entry.clone(), builtin, false, directory));
         }
         for builtin in builtins.iter().filter(|builtin| builtin.on_demand) {
-            if piped.plugins.iter().all(|entry| entry.name != builtin.name) {
+            if entries.iter().all(|entry| entry.name != builtin.name) {
                 let entry = penstock_config::Plugin::builtin(builtin.name);
-                list.push(Plugin::new(entry, Some(builtin), true, &directory));
+                list.push(Plugin::new(entry, Some(builtin), true, directory));
             }
         }
-        Ok(Self { list, builtins, started: Instant::now(), program: program.clone(), directory })
+        let (program, directory) = (program.to_owned(), directory.to_owned());
+        Self { list, builtins, started: Instant::now(), program, directory }
     }
 
     /// Refuses a fixed port that a stranger holds. One that the same plugin may still hold from
     /// before a crash comes free by itself.
     pub(crate) fn check_ports(&self) -> Result<(), StartError> {
-        for plugin in self.all().filter(|plugin| keeper::left_nothing(&plugin.lock)) {
+        for plugin in self
+            .all()
+            .filter(|plugin| plugin.obstacle().is_none() && keeper::left_nothing(&plugin.lock))
+        {
             if let Some(port) = plugin.settings.port {
                 free_port(Some(port))
                     .map_err(|cause| StartError(format!("plugin {}: {cause}", plugin.name())))?;
@@ -91,9 +109,13 @@ impl Plugins {
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&Arc<Plugin>, String> {
-        self.all()
-            .find(|plugin| plugin.name() == name)
-            .ok_or_else(|| format!("there is no plugin {name}; add it to the Piped file"))
+        self.all().find(|plugin| plugin.name() == name).ok_or_else(|| {
+            let advice = match closest(name, self.all().map(|plugin| plugin.name())) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "add it to the Piped file".to_owned(),
+            };
+            format!("there is no plugin {name}; {advice}")
+        })
     }
 
     /// Waits until no process of any plugin is left, once the daemon is stopping.
@@ -108,18 +130,16 @@ fn builtin_for(
     location: &PluginLocation,
     builtins: &'static [Builtin],
 ) -> Result<Option<&'static Builtin>, String> {
-    match location {
-        PluginLocation::File(_) => Ok(None),
-        PluginLocation::Builtin(name) => {
-            builtins.iter().find(|builtin| builtin.name == name).map(Some).ok_or_else(|| {
-                let names: Vec<_> = builtins.iter().map(|builtin| builtin.name).collect();
-                format!("no plugin named {name} is built in; these are: {}", names.join(", "))
-            })
-        }
-        PluginLocation::Remote(_) => {
-            Err("this version does not download plugins; give a path or a file:// url".to_owned())
-        }
-    }
+    let PluginLocation::Builtin(name) = location else { return Ok(None) };
+    builtins.iter().find(|builtin| builtin.name == name).map(Some).ok_or_else(|| {
+        let present = builtins.iter().filter(|builtin| builtin.main.is_some());
+        let advice = match closest(name, builtins.iter().map(|builtin| builtin.name)) {
+            Some(meant) => format!("did you mean `{meant}`? These"),
+            None => "these".to_owned(),
+        };
+        let names: Vec<_> = present.map(|builtin| builtin.name).collect();
+        format!("no plugin named {name} is built in; {advice} are: {}", names.join(", "))
+    })
 }
 
 /// The wanted port if nobody listens there, or else any that is free.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use penstock_config::PluginLocation;
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -77,7 +78,7 @@ pub(crate) enum Lane {
 pub struct PluginStatus {
     pub name: String,
     pub state: &'static str,
-    /// It is serving, or has not been needed.
+    /// It is serving, or has not been needed, or no restart would bring it.
     pub available: bool,
     pub version: Option<String>,
     /// Of its keeper, whose only child is the plugin.
@@ -95,15 +96,16 @@ impl Plugin {
         directory: &Path,
     ) -> Arc<Self> {
         let wanted = CancellationToken::new();
-        if !on_demand {
-            wanted.cancel();
-        }
         let stages =
             builtin.map(|builtin| builtin.stages.iter().map(|&name| name.into()).collect());
         let state = watch::Sender::new(State { stages, ..State::default() });
         let lock = directory.join(format!("{}.lock", settings.name));
         let (nudges, lanes) = Default::default();
-        Arc::new(Self { settings, builtin, on_demand, lock, wanted, state, nudges, lanes })
+        let plugin = Self { settings, builtin, on_demand, lock, wanted, state, nudges, lanes };
+        if !on_demand && plugin.obstacle().is_none() {
+            plugin.wanted.cancel();
+        }
+        Arc::new(plugin)
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -112,6 +114,21 @@ impl Plugin {
 
     pub(crate) fn is_default(&self) -> bool {
         self.builtin.is_some_and(|builtin| builtin.default)
+    }
+
+    /// Why this version cannot launch it, and what to change. That holds up only its own users.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        let (name, remedy) =
+            (self.name(), "give it the path or file:// url of a plugin's binary in the Piped file");
+        match (&self.settings.location, self.builtin) {
+            (PluginLocation::File(_), _) | (_, Some(Builtin { main: Some(_), .. })) => None,
+            (PluginLocation::Builtin(_), _) => {
+                Some(format!("plugin {name} is not built into this version of Penstock; {remedy}"))
+            }
+            (PluginLocation::Remote(_), _) => {
+                Some(format!("this version of Penstock does not download plugin {name}; {remedy}"))
+            }
+        }
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = &String> {
@@ -123,8 +140,15 @@ impl Plugin {
         self.state.borrow().stages.as_ref().map(|stages| stages.iter().any(|name| name == stage))
     }
 
+    pub(crate) fn stages(&self) -> Vec<String> {
+        self.state.borrow().stages.clone().unwrap_or_default()
+    }
+
     /// The running process, once there is one. `waiting` is told what the wait is for.
     pub(crate) async fn ready(&self, waiting: impl Fn(String)) -> Result<Arc<Instance>, String> {
+        if let Some(obstacle) = self.obstacle() {
+            return Err(obstacle);
+        }
         self.wanted.cancel();
         let (name, mut changes) = (self.name(), self.state.subscribe());
         loop {
@@ -175,8 +199,9 @@ impl Plugin {
     }
 
     pub(crate) fn status(&self) -> PluginStatus {
-        let state = self.state.borrow();
+        let (state, obstacle) = (self.state.borrow(), self.obstacle());
         let (name, instance) = match &state.phase {
+            _ if obstacle.is_some() => ("UNAVAILABLE", None),
             Phase::Draining => ("DRAINING", None),
             Phase::Dormant => ("NOT_STARTED", None),
             Phase::Starting => ("STARTING", None),
@@ -192,7 +217,7 @@ impl Plugin {
             keeper_pid: instance.and_then(|instance| instance.keeper_pid),
             stages: state.stages.clone().unwrap_or_default(),
             restarts: state.launched.saturating_sub(1),
-            last_error: state.last_error.clone(),
+            last_error: obstacle.or_else(|| state.last_error.clone()),
         }
     }
 }

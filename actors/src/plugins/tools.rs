@@ -73,17 +73,16 @@ fn script(tool: &InstallToolRequest, scratch: &Path, result: &Path) -> Result<St
         "aarch64" => "arm64",
         other => other,
     };
-    let values = gotmpl::tmap! {
-        "Name" => tool.name.as_str(),
-        "Version" => tool.version.as_str(),
-        "OutPath" => result.display().to_string(),
-        "TmpDir" => scratch.display().to_string(),
-        "Os" => os,
-        "Arch" => arch,
-    };
-    let template = gotmpl::Template::new("install").missing_key(gotmpl::MissingKey::Error);
-    (template.parse(&tool.install_script))
-        .and_then(|template| template.execute_to_string(&values))
+    let (result, scratch) = (result.to_string_lossy(), scratch.to_string_lossy());
+    let values = [
+        ("Name", tool.name.as_str()),
+        ("Version", &tool.version),
+        ("OutPath", &result),
+        ("TmpDir", &scratch),
+        ("Os", os),
+        ("Arch", arch),
+    ];
+    penstock_config::render_template(&tool.install_script, &values)
         .map_err(|error| format!("its script is not a valid template: {error}").into())
 }
 

@@ -3,7 +3,8 @@
 //! PipeCD's Go SDK validates the whole document and coerces nothing, so it is built from checked
 //! values and not copied from the file. Sections that have no effect are left out.
 
-use serde_json::{Map, Value as Json, json};
+use penstock_yaml::{Written, pointer};
+use serde_json::{Value as Json, json};
 
 use super::{Application, Stage};
 use crate::duration::format;
@@ -12,7 +13,7 @@ use crate::envelope::API_VERSION;
 pub(super) fn render(
     app: &Application,
     description: Option<String>,
-    plugins: Map<String, Json>,
+    plugins: Vec<(String, (Json, Written))>,
     notification: Option<Json>,
 ) -> Vec<u8> {
     let mut spec = json!({
@@ -20,7 +21,7 @@ pub(super) fn render(
         "description": description.unwrap_or_default(),
         "labels": app.labels,
         "deployTargets": app.deploy_targets,
-        "plugins": plugins,
+        "plugins": {},
         "timeout": format(app.timeout),
         "planner": {
             "alwaysUsePipeline": app.always_use_pipeline,
@@ -41,6 +42,10 @@ pub(super) fn render(
             },
         },
     });
+    for (name, (settings, written)) in plugins {
+        written.attach(&mut spec, &pointer("/plugins", &name));
+        spec["plugins"][name] = settings;
+    }
     if !app.stages.is_empty() {
         spec["pipeline"] = json!({ "stages": app.stages.iter().map(stage).collect::<Json>() });
     }
@@ -56,15 +61,17 @@ pub(super) fn render(
 }
 
 fn stage(stage: &Stage) -> Json {
-    json!({
+    let mut json = json!({
         "name": stage.name,
         "desc": stage.desc,
         "timeout": format(stage.timeout),
-        "with": serde_json::from_slice::<Json>(&stage.with).expect("`with` was written as JSON"),
+        "with": stage.with,
         "skipOn": {
             "commitMessagePrefixes": stage.skip_on.commit_message_prefixes,
             "paths": stage.skip_on.paths.as_written(),
         },
         "onInterrupt": stage.on_interrupt.name(),
-    })
+    });
+    stage.written.attach(&mut json, "/with");
+    json
 }

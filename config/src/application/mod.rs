@@ -4,19 +4,21 @@ mod json;
 mod name;
 mod notification;
 mod pipeline;
-mod spec;
+pub(crate) mod spec;
 mod trigger;
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use penstock_yaml::{Node, Written};
 pub use pipeline::{CommitMatcher, OnInterrupt, SkipOn, Stage};
 pub use trigger::OnCommit;
 
 use crate::envelope::Kind;
 use crate::field::Field;
-use crate::problem::{Problem, Report, Result};
-use crate::yaml::{self, Node};
+use crate::piped::secrets::Secrets;
+use crate::problem::{Concern, Problem, Report};
+use crate::{Document, v0};
 
 /// One application, checked and with its defaults filled in.
 #[derive(Clone, Debug)]
@@ -42,6 +44,10 @@ pub struct Application {
     pub notification: Option<String>,
     /// `spec.driftDetection.ignoreFields`, which are the plugins' to interpret.
     pub ignored_fields: Vec<String>,
+    /// The applications that must be deployed before it.
+    pub depends_on: Vec<String>,
+    /// The sections that this version does not act on.
+    unused: Vec<(serde_json::Value, Written)>,
     /// This application alone as v1 JSON, whatever form its file has: what plugins are sent.
     pub json: Vec<u8>,
     pub warnings: Vec<Problem>,
@@ -55,14 +61,8 @@ pub struct InvalidApplication {
     pub problem: Problem,
 }
 
-/// Whether the file at `path` declares applications, going by its name.
-pub fn is_application_file(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let stem = name.strip_suffix(".yaml").or_else(|| name.strip_suffix(".yml"));
-    stem.is_some_and(|stem| stem == ".pipe" || stem.ends_with(".pipecd"))
-}
-
-/// Reads each application in a file, passing over PipeCD's other kinds. `path` is for messages.
+/// Each application in a file, as the daemon takes it: fit to deploy, or with the first reason why
+/// it is not. `path` is for messages.
 ///
 /// Applications that a syntax error hides are still listed, as invalid, so that a slip of the
 /// keyboard never looks like their removal.
@@ -70,20 +70,17 @@ pub fn parse_applications(
     path: &str,
     bytes: &[u8],
 ) -> Vec<Result<Application, InvalidApplication>> {
-    let documents = yaml::load(path, bytes);
-    if documents.is_empty() {
-        let problem =
-            Problem::at(path, 1, "the file is empty; declare an application or remove it");
-        return vec![Err(InvalidApplication { name: None, problem })];
-    }
-    let mut found = Vec::new();
-    let mut taken = HashSet::new();
-    for document in documents {
-        match document {
-            Ok(document) => found.extend(read_document(path, &document, &mut taken)),
-            Err(problem) => {
-                let mut names = name::in_broken_text(&yaml::decode_lossy(bytes));
-                names.retain(|name| taken.insert(name.clone()));
+    let (mut found, mut taken) = (Vec::new(), HashSet::new());
+    for Document { value, problems, tree, .. } in inspect_applications(path, bytes) {
+        let mut names = match &tree {
+            Some(tree) => Vec::from_iter(name::in_document(tree)),
+            None => name::in_broken_text(&penstock_yaml::decode_lossy(bytes)),
+        };
+        names.retain(|name| taken.insert(name.clone()));
+        let first = |concern| problems.iter().find(|problem| problem.concern == concern);
+        match first(Concern::Invalid).or(first(Concern::Unsupported)) {
+            None => found.extend(value.map(|app| Ok(Application { warnings: problems, ..app }))),
+            Some(problem) => {
                 let invalid = |name| Err(InvalidApplication { name, problem: problem.clone() });
                 if names.is_empty() {
                     found.push(invalid(None));
@@ -95,29 +92,59 @@ pub fn parse_applications(
     found
 }
 
+/// As much as can be read of each application in a file, with all its problems. PipeCD's other
+/// kinds are passed over.
+pub fn inspect_applications(path: &str, bytes: &[u8]) -> Vec<Document<Application>> {
+    let unread =
+        |line, message: &str| Document::unread(path, vec![Problem::at(path, line, message)]);
+    let documents = penstock_yaml::load(bytes);
+    if documents.is_empty() {
+        return vec![unread(1, "the file is empty; declare an application or remove it")];
+    }
+    let mut taken = HashSet::new();
+    let documents = documents.into_iter().filter_map(|document| match document {
+        Ok(tree) => read_document(path, tree, &mut taken),
+        Err(flaw) => Some(unread(flaw.line, &flaw.message)),
+    });
+    documents.collect()
+}
+
 /// `taken` holds the names of the file's earlier applications.
 fn read_document(
     path: &str,
-    document: &Node,
+    mut tree: Node,
     taken: &mut HashSet<String>,
-) -> Option<Result<Application, InvalidApplication>> {
+) -> Option<Document<Application>> {
     let report = Report::new(path);
-    let read = Field::root(&report, document).section(|document| {
-        match Kind::read(document, "Application")? {
-            Kind::Application => spec::read(document).map(Some),
-            Kind::V0Application => Err(document.get("kind").problem(spec::V0_FORM)),
-            Kind::Piped | Kind::Other => Ok(None),
-        }
-    });
-    let read = read.transpose()?;
-    let name = name::in_document(document);
-    if let Some(name) = name.as_ref().filter(|name| !taken.insert(name.to_string())) {
-        let message = format!("an earlier application in this file is already named {name:?}");
-        let problem = Problem::at(path, document.line, message);
-        return Some(Err(InvalidApplication { name: None, problem }));
+    let kind = Kind::of(&report, &tree, "Application");
+    if kind.is_some_and(|kind| kind != Kind::Application) {
+        return None;
     }
-    Some(match read {
-        Ok(application) => Ok(Application { warnings: report.into_warnings(), ..application }),
-        Err(problem) => Err(InvalidApplication { name, problem }),
-    })
+    if let Some(name) = name::in_document(&tree).filter(|name| !taken.insert(name.clone())) {
+        let message = format!("an earlier application in this file is already named {name:?}");
+        report.add(Concern::Invalid, tree.line, message);
+    }
+    let is_v0 = kind.is_some() && v0::application(&report, &mut tree);
+    let value = kind.map(|_| Field::root(&report, &tree).section(spec::read));
+    let secrets = Secrets::in_document(&tree).iter().cloned().collect();
+    let (problems, file) = (report.into_problems(), path.to_owned());
+    Some(Document { value, problems, is_v0, file, tree: Some(tree), secrets })
+}
+
+/// Whether a file was moved between v0 and v1, and declares just what it did before.
+pub fn is_only_migrated(old: &[u8], new: &[u8]) -> bool {
+    let (old, new) = (inspect_applications("", old), inspect_applications("", new));
+    declare_the_same(&old, &new) && old.iter().zip(&new).any(|(old, new)| old.is_v0 != new.is_v0)
+}
+
+pub(crate) fn declare_the_same(
+    old: &[Document<Application>],
+    new: &[Document<Application>],
+) -> bool {
+    let same = |(old, new): (&Document<Application>, &Document<Application>)| {
+        old.valid().zip(new.valid()).is_some_and(|(old, new)| {
+            (&old.json, &old.plugins, &old.unused) == (&new.json, &new.plugins, &new.unused)
+        })
+    };
+    old.len() == new.len() && old.iter().zip(new).all(same)
 }

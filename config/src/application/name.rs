@@ -3,12 +3,11 @@
 
 use std::sync::LazyLock;
 
+use penstock_yaml::{Node, Value};
 use regex::Regex;
 
 use crate::envelope::Kind;
-use crate::problem::Result;
 use crate::section::Section;
-use crate::yaml::{self, Node, Value};
 
 /// The limit of a Kubernetes name, and within that of a file name.
 const MAX_NAME_BYTES: usize = 253;
@@ -16,16 +15,19 @@ const MAX_NAME_BYTES: usize = 253;
 /// The sections that may hold the name, the preferred one first.
 const HOMES: [&str; 2] = ["spec", "metadata"];
 
-pub(super) fn read(metadata: &Section, spec: &Section) -> Result<String> {
-    let other = metadata.get("name");
-    let in_metadata_only = other.is_set() && !spec.get("name").is_set();
-    let field = if in_metadata_only { other.clone() } else { spec.require("name")? };
+pub(super) fn read(metadata: &Section, spec: &Section) -> Option<String> {
+    let (own, other) = (spec.get("name"), metadata.get("name"));
+    own.about("Or `metadata.name`. Not `.` or `..`, and without `/` or control characters");
+    own.otherwise("required");
+    let (other_name, field) = match other.text() {
+        Some(name) if !own.is_set() => (Some(name), other),
+        name => (name, spec.expect("name")),
+    };
     let name = field.required_text()?;
-    if other.text()?.is_some_and(|other| other != name) {
-        return Err(field.problem("differs from metadata.name; keep one"));
+    if other_name.is_some_and(|other| other != name) {
+        field.refuse("differs from metadata.name; keep one");
     }
-    check(&name).map_err(|reason| field.problem(reason))?;
-    Ok(name)
+    check(&name).map_err(|reason| field.refuse(reason)).ok().map(|()| name)
 }
 
 /// Plugins make directories from names.
@@ -107,7 +109,7 @@ fn value_of<'a>(key: &str, line: &'a str) -> Option<&'a str> {
 
 /// Reads a value alone, forgiving a quote that was never closed.
 fn scalar(written: &str) -> Option<String> {
-    let load = |text: &str| yaml::load("", text.as_bytes()).pop()?.ok();
+    let load = |text: &str| penstock_yaml::load(text.as_bytes()).pop()?.ok();
     let written = written.trim().trim_end_matches(',');
     valid_name(&load(written).or_else(|| load(written.strip_prefix(['"', '\''])?))?)
 }

@@ -3,7 +3,6 @@
 use serde_json::{Value as Json, json};
 
 use crate::field::Field;
-use crate::problem::Result;
 use crate::section::Section;
 
 /// PipeCD's events. A Go plugin refuses an application that names any other.
@@ -31,23 +30,24 @@ const EVENTS: [&str; 21] = [
     "STAGE_CANCELLED",
 ];
 
-pub(super) fn read(field: &Field) -> Result<Option<Json>> {
-    let mentions = field.section(|all| all.get("mentions").list(|item| item.section(mention)))?;
+pub(super) fn read(field: &Field) -> Option<Json> {
+    field.about("Whom to mention on which event. Passed to plugins, with no other effect");
+    let mentions = field.section(|all| all.get("mentions").list(|item| item.section(mention)));
     if mentions.is_empty() {
-        return Ok(None);
+        return None;
     }
     field.warn("is passed to plugins, and has no other effect in this version of Penstock");
-    Ok(Some(json!({ "mentions": mentions })))
+    Some(json!({ "mentions": mentions }))
 }
 
-fn mention(section: &Section) -> Result<Json> {
-    let event = section.require("event")?.one_of(&EVENTS.map(|event| (event, event)))?;
+fn mention(section: &Section) -> Option<Json> {
+    let event = section.require("event").one_of(&EVENTS.map(|event| (event, event)));
     let mut mention = json!({ "event": event });
     for key in ["slack", "slackusers", "slackgroups", "email"] {
-        let names = section.get(key).texts()?;
+        let names = section.get(key).texts();
         if !names.is_empty() {
             mention[key] = names.into();
         }
     }
-    Ok(mention)
+    event.map(|_| mention)
 }

@@ -3,128 +3,142 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use serde_json::{Map, Value as Json};
+use penstock_yaml::Written;
+use serde_json::Value as Json;
 
 use super::trigger::Triggers;
 use super::{Application, CommitMatcher, Stage, json, name, notification};
-use crate::envelope;
 use crate::field::Field;
-use crate::problem::Result;
 use crate::section::Section;
+use crate::{envelope, v0};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(6);
 const DEFAULT_ROLLBACK_TIMEOUT: Duration = Duration::from_hours(1);
 
-pub(super) const V0_FORM: &str = "marks a PipeCD v0 application, which this version of Penstock \
-    cannot deploy; write `kind: Application`, with the platform's settings under `spec.plugins`";
-
-/// Settings of a platform, which v0 keeps directly under `spec`.
-const V0_SETTINGS: [&str; 7] = [
-    "input",
-    "quickSync",
-    "service",
-    "workloads",
-    "trafficRouting",
-    "variantLabel",
-    "resourceRoutes",
+/// PipeCD's keys that are checked and not acted on, each with what it may hold.
+const WITHOUT_EFFECT: [(&str, &str); 2] = [
+    ("postSync", ".chain.applications[].(name,kind,labels{})"),
+    (
+        "eventWatcher",
+        "[].matcher.(name,labels{}) [].handler.type [].handler.config.(commitMessage,makePullRequest) \
+         [].handler.config.replacements[].(file,yamlField,jsonField,HCLField,regex)",
+    ),
 ];
 
-pub(super) fn read(document: &Section) -> Result<Application> {
-    let spec = envelope::spec(document)?;
-    document.get("metadata").section(|metadata| spec.section(|spec| application(metadata, spec)))
+/// The same for keys that cannot be ignored, each with what that would do.
+const UNSUPPORTED: [(&str, &str, &str); 4] = [
+    (
+        "encryption",
+        ".encryptedSecrets{} .decryptionTargets[]",
+        "deploy files without their secrets",
+    ),
+    ("attachment", ".sources{} .targets[]", "deploy files without their attachments"),
+    ("dependsOn", "[]", "deploy applications in the wrong order"),
+    ("resourceRoutes", "*", "deploy resources to the wrong cluster"),
+];
+
+pub(crate) fn read(root: &Section) -> Application {
+    envelope::check(root, "Application");
+    let spec = root.get("spec");
+    root.get("metadata").section(|metadata| spec.section(|spec| application(metadata, spec)))
 }
 
-fn application(metadata: &Section, spec: &Section) -> Result<Application> {
-    check_unsupported(spec)?;
+fn application(metadata: &Section, spec: &Section) -> Application {
+    let name = name::read(metadata, spec).unwrap_or_default();
+    let labels = labels(metadata, spec);
+    let description = spec.get("description").about("Passed to plugins").text();
+    let deploy_targets = deploy_targets(&spec.get("deployTargets"));
+    let plugins = plugin_settings(&spec.get("plugins"));
+    let timeout = spec.get("timeout").about("For a whole deployment").duration_or(DEFAULT_TIMEOUT);
     let (always_use_pipeline, auto_rollback, rollback_timeout) =
-        spec.get("planner").section(|planner| {
-            Ok((
-                planner.get("alwaysUsePipeline").flag()?.unwrap_or(false),
-                planner.get("autoRollback").flag()?.unwrap_or(true),
-                planner.get("rollbackTimeout").nonzero_duration()?,
-            ))
-        })?;
-    let triggers = spec.get("trigger").section(Triggers::read)?;
-    let plugins = plugin_settings(&spec.get("plugins"))?;
-    let notification = notification::read(&spec.get("notification"))?;
+        spec.get("planner").section(planner);
+    let commit_matcher = spec.get("commitMatcher").section(CommitMatcher::read);
+    let Triggers { on_commit, on_command, on_out_of_sync } =
+        spec.get("trigger").section(Triggers::read);
+    let stages = (spec.get("pipeline"))
+        .section(|pipeline| pipeline.get("stages").list(|stage| Some(stage.section(Stage::read))));
+    let notification = notification::read(&spec.get("notification"));
     let mut application = Application {
-        name: name::read(metadata, spec)?,
-        labels: labels(metadata, spec)?,
-        deploy_targets: deploy_targets(&spec.get("deployTargets"))?,
+        name,
+        labels,
+        deploy_targets,
         plugins: plugins.iter().map(|(name, _)| name.clone()).collect(),
         always_use_pipeline,
         auto_rollback,
-        timeout: spec.get("timeout").nonzero_duration()?.unwrap_or(DEFAULT_TIMEOUT),
-        rollback_timeout: rollback_timeout.unwrap_or(DEFAULT_ROLLBACK_TIMEOUT),
-        commit_matcher: spec.get("commitMatcher").section(CommitMatcher::read)?,
-        stages: spec
-            .get("pipeline")
-            .section(|p| p.get("stages").list(|s| s.section(Stage::read)))?,
-        on_commit: triggers.on_commit,
-        on_command: triggers.on_command,
-        on_out_of_sync: triggers.on_out_of_sync,
+        timeout,
+        rollback_timeout,
+        commit_matcher,
+        stages,
+        on_commit,
+        on_command,
+        on_out_of_sync,
         notification: notification.as_ref().map(Json::to_string),
-        ignored_fields: spec
-            .get("driftDetection")
-            .section(|drift| drift.get("ignoreFields").list(ignored_field))?,
+        ignored_fields: spec.get("driftDetection").section(ignored_fields),
+        unused: unused(spec),
+        depends_on: spec.get("dependsOn").texts(),
         json: Vec::new(),
         warnings: Vec::new(),
     };
-    let description = spec.get("description").text()?;
-    application.json =
-        json::render(&application, description, Map::from_iter(plugins), notification);
-    Ok(application)
+    application.json = json::render(&application, description, plugins, notification);
+    application
 }
 
-fn check_unsupported(spec: &Section) -> Result<()> {
-    if let Some(field) =
-        ["kind", "platformProvider"].map(|k| spec.get(k)).iter().find(|f| f.is_set())
-    {
-        return Err(field.problem(V0_FORM));
-    }
-    spec.unsupported("encryption", "deploy files without their secrets")?;
-    spec.unsupported("attachment", "deploy files without their attachments")?;
-    spec.unsupported("dependsOn", "deploy applications in the wrong order")?;
-    spec.without_effect(&["postSync", "eventWatcher"]);
-    for field in V0_SETTINGS.map(|key| spec.get(key)).iter().filter(|field| field.is_set()) {
+fn planner(planner: &Section) -> (bool, bool, Duration) {
+    (
+        planner.get("alwaysUsePipeline").about("Never choose a quick sync").flag_or(false),
+        planner.get("autoRollback").about("Roll back after a failure or a cancel").flag_or(true),
+        planner
+            .get("rollbackTimeout")
+            .about("For the rollback")
+            .duration_or(DEFAULT_ROLLBACK_TIMEOUT),
+    )
+}
+
+/// Checks the sections that nothing acts on, and gives what they say.
+fn unused(spec: &Section) -> Vec<(Json, Written)> {
+    WITHOUT_EFFECT.iter().for_each(|(key, holds)| spec.without_effect(key, holds));
+    UNSUPPORTED.iter().for_each(|(key, holds, harm)| spec.unsupported(key, holds, harm));
+    for field in v0::PLATFORM_SETTINGS.iter().filter_map(|key| spec.stray(key)) {
         field.warn("has no effect here; move it under its plugin in `spec.plugins`");
     }
-    Ok(())
+    let keys =
+        WITHOUT_EFFECT.map(|(key, _)| key).into_iter().chain(UNSUPPORTED.map(|(key, ..)| key));
+    keys.map(|key| spec.get(key).settings()).collect()
 }
 
-fn labels(metadata: &Section, spec: &Section) -> Result<BTreeMap<String, String>> {
-    let mut labels = metadata.get("labels").labels()?;
-    for (key, field) in spec.get("labels").members()? {
-        let value = field.text()?.unwrap_or_default();
-        if labels.insert(key.to_owned(), value.clone()).is_some_and(|other| other != value) {
-            return Err(field.problem("differs from the same label in metadata.labels; keep one"));
+fn labels(metadata: &Section, spec: &Section) -> BTreeMap<String, String> {
+    let mut labels = metadata.get("labels").labels();
+    let own = spec.get("labels");
+    for (key, value) in own.about("Joined with `metadata.labels`").labels() {
+        if labels.insert(key.clone(), value.clone()).is_some_and(|other| other != value) {
+            own.member(&key).refuse("differs from the same label in metadata.labels; keep one");
         }
     }
-    Ok(labels)
+    labels
 }
 
-fn deploy_targets(field: &Field) -> Result<Vec<String>> {
-    let (mut names, mut seen) = (field.texts()?, HashSet::new());
+fn deploy_targets(field: &Field) -> Vec<String> {
+    field.about("Names of targets in the Piped file").otherwise("each plugin's only target");
+    let (mut names, mut seen) = (field.texts(), HashSet::new());
     names.retain(|name| seen.insert(name.clone()));
-    Ok(names)
+    names
 }
 
 /// A Go plugin refuses the whole file unless each entry has exactly one `#`.
-fn ignored_field(field: Field) -> Result<String> {
-    let text = field.required_text()?;
-    if text.matches('#').count() != 1 {
-        return Err(
-            field.problem("must have one `#`, as in apps/v1:Deployment:shop:web#spec.replicas")
-        );
-    }
-    Ok(text)
+fn ignored_fields(drift: &Section) -> Vec<String> {
+    let about = "[Fields that may differ from Git](kubernetes-drift.md#ignoring-fields), each as `OBJECT#PATH`";
+    drift.get("ignoreFields").about(about).list(|field| {
+        let text = field.required_text().filter(|text| text.matches('#').count() == 1);
+        field.insist(text, "must have one `#`, as in apps/v1:Deployment:shop:web#spec.replicas")
+    })
 }
 
-fn plugin_settings(field: &Field) -> Result<Vec<(String, Json)>> {
+fn plugin_settings(field: &Field) -> Vec<(String, (Json, Written))> {
     let block = |(name, block): (&str, Field)| {
         // A Go plugin refuses the whole file if any plugin's block is not a mapping.
-        block.members()?;
-        Ok((name.to_owned(), block.settings()?))
+        block.members();
+        (name.to_owned(), block.settings())
     };
-    field.members()?.into_iter().map(block).collect()
+    field.about("Under each plugin's name, its [settings](plugins.md) for this application");
+    field.members().into_iter().map(block).collect()
 }

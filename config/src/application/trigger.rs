@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::patterns::Patterns;
-use crate::problem::Result;
 use crate::section::Section;
 
 const DEFAULT_MIN_WINDOW: Duration = Duration::from_mins(5);
@@ -25,33 +24,40 @@ pub(super) struct Triggers {
 }
 
 impl Triggers {
-    pub(super) fn read(trigger: &Section) -> Result<Self> {
-        trigger.without_effect(&["onChain"]);
-        Ok(Self {
-            on_commit: trigger.get("onCommit").section(on_commit)?,
-            on_command: trigger.get("onCommand").section(|on| is_enabled(on, true))?,
-            on_out_of_sync: trigger.get("onOutOfSync").section(on_out_of_sync)?,
-        })
+    pub(super) fn read(trigger: &Section) -> Self {
+        let triggers = Self {
+            on_commit: trigger.get("onCommit").section(on_commit),
+            on_command: (trigger.get("onCommand")).section(|on| {
+                !on.get("disabled").about("`true` refuses `app sync`").flag_or(false)
+            }),
+            on_out_of_sync: trigger.get("onOutOfSync").section(on_out_of_sync),
+        };
+        trigger.without_effect("onChain", ".disabled");
+        triggers
     }
 }
 
-fn is_enabled(trigger: &Section, by_default: bool) -> Result<bool> {
-    Ok(trigger.get("disabled").flag()?.map_or(by_default, |disabled| !disabled))
+fn on_commit(trigger: &Section) -> OnCommit {
+    let patterns = |key, about| Patterns::read(trigger.get(key).about(about));
+    OnCommit {
+        enabled: !trigger
+            .get("disabled")
+            .about("`true` keeps commits from deploying")
+            .flag_or(false),
+        paths: patterns(
+            "paths",
+            "Files that trigger, besides those in the application's directory",
+        ),
+        ignores: patterns("ignores", "Files that never trigger. The commit's other files still do"),
+    }
 }
 
-fn on_commit(trigger: &Section) -> Result<OnCommit> {
-    Ok(OnCommit {
-        enabled: is_enabled(trigger, true)?,
-        paths: Patterns::read(&trigger.get("paths"))?,
-        ignores: Patterns::read(&trigger.get("ignores"))?,
-    })
-}
-
-fn on_out_of_sync(trigger: &Section) -> Result<Option<Duration>> {
-    let window = trigger.get("minWindow");
-    if window.is_set() && !trigger.get("disabled").is_set() {
+fn on_out_of_sync(trigger: &Section) -> Option<Duration> {
+    let (disabled, window) = (trigger.get("disabled"), trigger.get("minWindow"));
+    if window.is_set() && !disabled.is_set() {
         window.warn("has no effect until `disabled: false` is set beside it");
     }
-    let window = window.duration()?.unwrap_or(DEFAULT_MIN_WINDOW);
-    Ok(is_enabled(trigger, false)?.then_some(window))
+    let window = (window.about("The least time from one deployment's end to a repair"))
+        .duration_or_if_unset(DEFAULT_MIN_WINDOW);
+    (!disabled.about("`false` repairs drift").flag_or(true)).then_some(window)
 }

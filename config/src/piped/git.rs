@@ -4,13 +4,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use penstock_yaml::{MAX_FILE_BYTES, read_bounded};
+
 use super::secrets::{decode_base64, redact_url};
-use super::{Unique, path_component, read_bounded, resolve};
+use super::{Surroundings, Unique, path_component, resolve};
 use crate::field::Field;
 use crate::mask::{MASK, MIN_SECRET_BYTES};
-use crate::problem::Result;
 use crate::section::Section;
-use crate::yaml::MAX_FILE_BYTES;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -37,17 +37,18 @@ pub struct Git {
 }
 
 impl Repository {
-    pub(super) fn read_all(list: &Field, folder: &Path) -> Result<Vec<Self>> {
+    pub(super) fn read_all(list: &Field, folder: &Path) -> Vec<Self> {
         let mut ids = Unique::new();
         list.list(|item| {
             item.section(|repository| {
-                repository.without_effect(&["webhookSecret"]);
-                let id = repository.require("repoId")?;
-                Ok(Self {
-                    id: ids.claim(path_component(&id)?, &id)?,
-                    remote: remote(repository.require("remote")?.required_text()?.trim(), folder),
-                    branch: repository.require("branch")?.required_text()?.trim().to_owned(),
-                })
+                repository.without_effect("webhookSecret", "");
+                let id = repository.require("repoId");
+                let id = path_component(id.about("Unique, and usable as a file name"))
+                    .map(|name| ids.claim(name, &id));
+                let text = |key, about| repository.require(key).about(about).required_text();
+                let address = text("remote", "A URL, `user@host:path` or a local path");
+                let branch = text("branch", "The branch to deploy")?.trim().to_owned();
+                Some(Self { id: id?, remote: remote(address?.trim(), folder), branch })
             })
         })
     }
@@ -62,58 +63,73 @@ fn remote(written: &str, folder: &Path) -> String {
 }
 
 impl Git {
-    pub(super) fn read(git: &Section, folder: &Path) -> Result<Self> {
-        git.without_effect(&["email", "sshConfigFilePath", "host", "hostName"]);
-        Ok(Self {
-            username: git.get("username").text()?,
-            password: password(git, folder)?,
-            ssh_key: match git.one_among(["sshKeyFile", "sshKeyData"])? {
-                ("sshKeyFile", field) => from_file(&field, folder)?,
-                (_, field) => from_base64(&field, "name the key's file in `sshKeyFile`")?,
+    pub(super) fn read(git: &Section, around: &Surroundings) -> Self {
+        for key in ["email", "sshConfigFilePath", "host", "hostName"] {
+            git.without_effect(key, "");
+        }
+        let username = git.get("username").about("The user for HTTP(S)").text();
+        let password = password(git, around);
+        let ssh_key = git.one_among([
+            ("sshKeyFile", "The private key's file"),
+            ("sshKeyData", "Or the key itself, in base64"),
+        ]);
+        let known_hosts = git.get("knownHostsFile").about("The SSH host keys to trust").text();
+        let timeout = git.get("timeout");
+        Self {
+            username,
+            password,
+            ssh_key: match ssh_key {
+                ("sshKeyFile", field) => from_file(&field, around),
+                (_, field) => from_base64(&field, "name the key's file in `sshKeyFile`"),
             },
-            known_hosts_file: git.get("knownHostsFile").text()?.map(|path| resolve(folder, &path)),
-            timeout: git.get("timeout").nonzero_duration()?.unwrap_or(DEFAULT_TIMEOUT),
-        })
+            known_hosts_file: known_hosts.map(|path| resolve(&around.folder, &path)),
+            timeout: timeout
+                .about("How long to wait for a Git server")
+                .duration_or(DEFAULT_TIMEOUT),
+        }
     }
 }
 
-fn password(git: &Section, folder: &Path) -> Result<Option<String>> {
-    let (key, field) = git.one_among(["password", "token", "tokenFile"])?;
+fn password(git: &Section, around: &Surroundings) -> Option<String> {
+    let (key, field) = git.one_among([
+        ("password", "The password for HTTP(S), in base64"),
+        ("token", "Or in plain text"),
+        ("tokenFile", "Or in a file"),
+    ]);
     let password = match key {
-        "password" => from_base64(&field, "give it in plain text as `token`")?,
-        "token" => field.text()?,
-        _ => from_file(&field, folder)?,
-    };
+        "password" => from_base64(&field, "give it in plain text as `token`"),
+        "token" => field.text(),
+        _ => from_file(&field, around),
+    }?;
     // `echo` and editors add a line break that is no part of the password.
-    let password = password.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
-    if password.as_ref().is_some_and(|password| password.len() < MIN_SECRET_BYTES) {
+    let password = password.trim_end_matches(['\r', '\n']);
+    if password.len() < MIN_SECRET_BYTES {
         field.warn(format!("is shorter than {MIN_SECRET_BYTES} bytes, so it cannot be masked"));
     }
-    Ok(password)
+    Some(password.to_owned())
 }
 
-fn from_base64(field: &Field, alternative: &str) -> Result<Option<String>> {
-    let refuse = || field.problem(format!("must be text in base64; encode it, or {alternative}"));
-    field.text()?.map(|text| decode_base64(&text).ok_or_else(refuse)).transpose()
+fn from_base64(field: &Field, alternative: &str) -> Option<String> {
+    let advice = format!("must be text in base64; encode it, or {alternative}");
+    field.insist(decode_base64(&field.text()?), advice)
 }
 
 /// The message leaves the path out, in case the secret itself was pasted in its place.
-fn from_file(field: &Field, folder: &Path) -> Result<Option<String>> {
-    let Some(path) = field.text()? else { return Ok(None) };
-    let bytes = read_bounded(&resolve(folder, &path)).map_err(|error| {
-        let start = match Path::new(&path).is_relative() {
-            true => format!("; a relative path starts at {}", folder.display()),
-            false => String::new(),
-        };
-        field.problem(format!("names a file that cannot be read: {error}{start}"))
-    })?;
-    match String::from_utf8(bytes) {
-        Ok(text) if text.trim().is_empty() => Err(field.problem("names an empty file")),
-        Ok(text) if text.len() <= MAX_FILE_BYTES => {
-            Ok(Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n")))
+fn from_file(field: &Field, around: &Surroundings) -> Option<String> {
+    let path = field.text().filter(|_| around.reads_keys)?;
+    let refusal = match read_bounded(&resolve(&around.folder, &path)).map(String::from_utf8) {
+        Ok(Ok(text)) if text.trim().is_empty() => "names an empty file".to_owned(),
+        Ok(Ok(text)) if text.len() <= MAX_FILE_BYTES => {
+            return Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"));
         }
-        _ => Err(field.problem("names a file that is too large or is not UTF-8 text")),
-    }
+        Ok(_) => "names a file that is too large or is not UTF-8 text".to_owned(),
+        Err(error) if Path::new(&path).is_relative() => format!(
+            "names a file that cannot be read: {error}; a relative path starts at {}",
+            around.folder.display()
+        ),
+        Err(error) => format!("names a file that cannot be read: {error}"),
+    };
+    field.insist(None, refusal)
 }
 
 impl Default for Git {

@@ -3,26 +3,29 @@
 mod git;
 mod plugin;
 mod retention;
-mod secrets;
+pub(crate) mod secrets;
 mod variables;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::env::VarError;
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use git::{Git, Repository};
+use penstock_yaml::{Node, read_bounded};
 pub use plugin::{DeployTarget, Plugin, PluginLocation};
 pub use retention::{Keep, Retention};
 
+use self::secrets::Secrets;
 use crate::envelope::{self, Kind};
 use crate::field::Field;
 use crate::mask::Masker;
-use crate::problem::{Problem, Report, Result};
+use crate::problem::{Concern, Problem, Report};
 use crate::section::Section;
-use crate::yaml::{self, MAX_FILE_BYTES, Node};
-use secrets::Secrets;
+use crate::{Document, v0};
 
 const DEFAULT_ID: &str = "penstock";
 const DEFAULT_SYNC_INTERVAL: Duration = Duration::from_mins(1);
@@ -30,26 +33,32 @@ const LOG_LEVELS: [&str; 5] = ["trace", "debug", "info", "warn", "error"];
 /// Leaves room in a file name for what the daemon adds to an id.
 const MAX_ID_BYTES: usize = 128;
 
-const WITHOUT_EFFECT: [&str; 15] = [
-    "name",
-    "pipedKeyFile",
-    "pipedKeyData",
-    "webAddress",
-    "appConfigSyncInterval",
-    "appSelector",
-    "secretManagement",
-    "eventWatcher",
-    "planPreview",
-    "notifications",
-    "platformProviders",
-    "cloudProviders",
-    "analysisProviders",
-    "chartRepositories",
-    "chartRegistries",
+/// PipeCD's keys that are checked and not acted on, each with what it may hold.
+const WITHOUT_EFFECT: [(&str, &str); 10] = [
+    ("name", ""),
+    ("pipedKeyFile", ""),
+    ("pipedKeyData", ""),
+    ("webAddress", ""),
+    ("appConfigSyncInterval", ""),
+    ("appSelector", "{}"),
+    ("secretManagement", ".type .config{}"),
+    ("eventWatcher", ".checkInterval .gitRepos[].(repoId,commitMessage,includes[],excludes[])"),
+    (
+        "planPreview",
+        ".(workerNum,commandQueueBufferSize,commandCheckInterval,commandHandleTimeout)",
+    ),
+    (
+        "notifications",
+        ".routes[].(name,receiver,labels{},ignoreLabels{}) \
+         .routes[].(events[],ignoreEvents[],groups[],ignoreGroups[],apps[],ignoreApps[]) \
+         .receivers[].name .receivers[].slack.(hookURL,channelID,oauthToken,oauthTokenData) \
+         .receivers[].slack.(oauthTokenFile,mentionedAccounts[],mentionedGroups[]) \
+         .receivers[].webhook.(url,signatureKey,signatureValue,signatureValueFile)",
+    ),
 ];
 
 /// A Piped file, checked and with its defaults filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Piped {
     pub piped_id: String,
     pub project_id: String,
@@ -65,29 +74,42 @@ pub struct Piped {
     secrets: Secrets,
 }
 
-impl Piped {
-    /// Reads the file at `path`, and the key and token files that it names. Gives its warnings too.
-    pub fn load(path: &Path) -> Result<(Self, Vec<Problem>)> {
-        let file = path.display().to_string();
-        let unreadable = |error: io::Error| Problem {
-            file: file.clone(),
-            line: None,
-            message: format!("cannot read the Piped file: {error}"),
-        };
-        let bytes = read_bounded(path).map_err(unreadable)?;
-        let mut folder = std::path::absolute(path).map_err(unreadable)?;
-        folder.pop();
+/// What becomes of `${VAR}`.
+#[derive(Clone, Copy)]
+pub enum Variables<'a> {
+    /// It is looked up here, and an unset one is an error.
+    From(&'a dyn Fn(&str) -> Result<String, VarError>),
+    /// It stays, and a value that holds one is not checked.
+    Kept,
+}
 
-        let report = Report::new(&file);
-        let mut document = piped_document(&report, &bytes)?;
-        variables::expand(&file, &mut document, &|name| std::env::var(name))?;
-        let mut piped = Field::root(&report, &document).section(|document| {
-            document.get("kind");
-            document.without_effect(&["metadata"]);
-            envelope::spec(document)?.section(|spec| Self::read(spec, &folder))
-        })?;
-        piped.secrets = Secrets::in_document(&document);
-        Ok((piped, report.into_warnings()))
+impl Variables<'_> {
+    pub const ENVIRONMENT: Variables<'static> = Variables::From(&|name| std::env::var(name));
+}
+
+/// What the reading of a Piped file may look at, besides the file.
+#[derive(Default)]
+pub(crate) struct Surroundings {
+    folder: PathBuf,
+    reads_keys: bool,
+}
+
+impl Piped {
+    /// Reads the file at `path`, and the key and token files that it names. Gives its first error,
+    /// or else its warnings too.
+    pub fn load(path: &Path) -> Result<(Self, Vec<Problem>), Problem> {
+        let bytes = read_bounded(path).map_err(|error| Problem::unreadable(path, &error))?;
+        let Document { value, mut problems, .. } =
+            Self::parse(path, &bytes, Variables::ENVIRONMENT, true);
+        match problems.iter().position(|problem| problem.concern == Concern::Invalid) {
+            Some(first) => Err(problems.swap_remove(first)),
+            None => Ok((value.expect("only an error leaves no value"), problems)),
+        }
+    }
+
+    /// Reads as much as it can of the bytes of the file at `path`, and opens no file that it names.
+    pub fn inspect(path: &Path, bytes: &[u8], variables: Variables) -> Document<Self> {
+        Self::parse(path, bytes, variables, false)
     }
 
     /// Masks every secret that this configuration holds.
@@ -96,52 +118,114 @@ impl Piped {
         Masker::new(self.secrets.iter().chain(git).cloned())
     }
 
-    fn read(spec: &Section, folder: &Path) -> Result<Self> {
-        spec.without_effect(&WITHOUT_EFFECT);
-        let id = |key| Ok::<_, Problem>(spec.get(key).text()?.unwrap_or_else(|| DEFAULT_ID.into()));
-        let log_level = spec.get("logLevel").one_of(&LOG_LEVELS.map(|level| (level, level)))?;
-        let sync_interval = spec.get("syncInterval").nonzero_duration()?;
-        Ok(Self {
-            piped_id: id("pipedID")?,
-            project_id: id("projectID")?,
-            api_address: spec.get("apiAddress").text()?,
-            log_level: log_level.map(str::to_owned),
-            sync_interval: sync_interval.unwrap_or(DEFAULT_SYNC_INTERVAL),
-            repositories: Repository::read_all(&spec.get("repositories"), folder)?,
-            git: spec.get("git").section(|git| Git::read(git, folder))?,
-            plugins: Plugin::read_all(&spec.one_among(["plugins", "plugin"])?.1, folder)?,
-            retention: spec.get("retention").section(Retention::read)?,
-            secrets: Secrets::default(),
+    fn parse(path: &Path, bytes: &[u8], variables: Variables, reads_keys: bool) -> Document<Self> {
+        let file = path.display().to_string();
+        let report = Report::new(&file);
+        let Some(mut tree) = piped_document(&report, bytes) else {
+            return Document::unread(&file, report.into_problems());
+        };
+        let (mut unset, values) = (Vec::new(), RefCell::new(Vec::new()));
+        let lookup = |name: &str| match variables {
+            Variables::From(lookup) => {
+                lookup(name).inspect(|v| values.borrow_mut().push(v.clone()))
+            }
+            Variables::Kept => Err(VarError::NotPresent),
+        };
+        variables::expand(&file, &mut tree, &lookup, &mut unset);
+        unset.sort_by_key(|problem| problem.line);
+        let is_v0 = v0::piped(&report, &mut tree);
+
+        let mut folder = std::path::absolute(path).unwrap_or_default();
+        folder.pop();
+        let around = Surroundings { folder, reads_keys };
+        let mut piped = Field::root(&report, &tree).section(|root| Self::read(root, &around));
+        piped.secrets = Secrets::in_document(&tree);
+
+        let mut problems = report.into_problems();
+        // Whatever else is wrong on such a line may come right with the variable.
+        problems.retain(|problem| unset.binary_search_by_key(&problem.line, |p| p.line).is_err());
+        if matches!(variables, Variables::From(_)) {
+            problems.extend(unset);
+            problems.sort_by_key(|problem| problem.line);
+        }
+        let secrets = piped.secrets.iter().cloned().chain(values.take()).collect();
+        Document { value: Some(piped), problems, is_v0, file, tree: Some(tree), secrets }
+    }
+
+    pub(crate) fn read(root: &Section, around: &Surroundings) -> Self {
+        envelope::check(root, "Piped");
+        root.without_effect("metadata", "*");
+        root.get("spec").section(|spec| {
+            let id = |key| {
+                let id = spec.get(key);
+                id.about("The id that plugins are given").otherwise(&format!("`{DEFAULT_ID}`"));
+                id.text().unwrap_or_else(|| DEFAULT_ID.into())
+            };
+            let piped = Self {
+                piped_id: id("pipedID"),
+                project_id: id("projectID"),
+                api_address: (spec.get("apiAddress"))
+                    .about("A PipeCD control plane. Penstock cannot join one, so with this set `run` needs `--standalone`")
+                    .text(),
+                log_level: (spec.get("logLevel"))
+                    .about("`trace`, `debug`, `info`, `warn` or `error`")
+                    .otherwise("`info`")
+                    .one_of(&LOG_LEVELS.map(|level| (level, level)))
+                    .map(str::to_owned),
+                sync_interval: (spec.get("syncInterval"))
+                    .about("How often repositories are fetched and drift is checked")
+                    .duration_or(DEFAULT_SYNC_INTERVAL),
+                repositories: Repository::read_all(&spec.get("repositories"), &around.folder),
+                git: spec.get("git").section(|git| Git::read(git, around)),
+                retention: spec.get("retention").section(Retention::read),
+                plugins: {
+                    let spellings = [("plugins", ""), ("plugin", "The same as `plugins`")];
+                    Plugin::read_all(&spec.one_among(spellings).1, &around.folder)
+                },
+                secrets: Secrets::default(),
+            };
+            WITHOUT_EFFECT.iter().for_each(|(key, holds)| spec.without_effect(key, holds));
+            piped
         })
     }
 }
 
+/// Whether a file says that it is a Piped file, even if it does not parse.
+pub fn is_piped_file(bytes: &[u8]) -> bool {
+    penstock_yaml::load(bytes).iter().any(|document| match document {
+        Ok(tree) => tree.get("kind").and_then(Node::text) == Some("Piped"),
+        Err(_) => {
+            penstock_yaml::decode_lossy(bytes).lines().any(|line| line.starts_with("kind: Piped"))
+        }
+    })
+}
+
 /// The file's one document of kind Piped.
-fn piped_document(report: &Report, bytes: &[u8]) -> Result<Node> {
+fn piped_document(report: &Report, bytes: &[u8]) -> Option<Node> {
     let (mut found, mut first_other) = (None, None);
-    for document in yaml::load(report.file, bytes) {
-        let document = document?;
-        let problem = |message| Problem::at(report.file, document.line, message);
-        // Only the kind is read here, so the warnings about all the other keys are dropped.
-        let glance = Report::new(report.file);
-        if Field::root(&glance, &document).section(|d| Kind::read(d, "Piped"))? != Kind::Piped {
-            report.warn(problem("this document is ignored, since its kind is not Piped"));
-            first_other.get_or_insert(document.line);
+    for document in penstock_yaml::load(bytes) {
+        let document =
+            document.map_err(|flaw| report.add(Concern::Invalid, flaw.line, flaw.message));
+        let document = document.ok()?;
+        let line = document.line;
+        if Kind::of(report, &document, "Piped")? != Kind::Piped {
+            report.add(
+                Concern::Doubtful,
+                line,
+                "this document is ignored, since its kind is not Piped",
+            );
+            first_other.get_or_insert(line);
         } else if found.is_some() {
-            return Err(problem("this is a second document of kind Piped; keep one"));
+            report.add(Concern::Invalid, line, "this is a second document of kind Piped; keep one");
         } else {
             found = Some(document);
         }
     }
-    let message = "the file has no document of kind Piped";
-    found.ok_or_else(|| Problem::at(report.file, first_other.unwrap_or(1), message))
-}
-
-/// Stops one byte past the limit, which is enough to tell that the file is over it.
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    if found.is_none() {
+        let line = first_other.unwrap_or(1);
+        report.add(Concern::Invalid, line, "the file has no document of kind Piped");
+    }
+    found
 }
 
 /// `path` as seen from the Piped file's folder, so the working directory makes no difference.
@@ -150,31 +234,34 @@ fn resolve(folder: &Path, path: &str) -> PathBuf {
 }
 
 /// Reads a name that becomes a file name in the data directory.
-fn path_component(field: &Field) -> Result<String> {
+fn path_component(field: &Field) -> Option<String> {
     let name = field.required_text()?;
     let is_unsafe = |c: char| matches!(c, '/' | '\\') || c.is_control();
     if matches!(&*name, "." | "..") || name.contains(is_unsafe) || name.len() > MAX_ID_BYTES {
-        return Err(field.problem(format!(
+        field.refuse(format!(
             "must be usable as a file name: at most {MAX_ID_BYTES} bytes, not `.` or `..`, \
              and without `/`, `\\` or control characters"
-        )));
+        ));
+        return None;
     }
-    Ok(name)
+    Some(name)
 }
 
 /// The values that the items of a list have claimed so far, and where.
-struct Unique<T>(Vec<(T, String)>);
+struct Unique<T>(HashMap<T, String>);
 
-impl<T: PartialEq + Clone + fmt::Debug> Unique<T> {
+impl<T: Eq + Hash + Clone + fmt::Debug> Unique<T> {
     fn new() -> Self {
-        Self(Vec::new())
+        Self(HashMap::new())
     }
 
-    fn claim(&mut self, value: T, field: &Field) -> Result<T> {
-        if let Some((_, first)) = self.0.iter().find(|(claimed, _)| *claimed == value) {
-            return Err(field.problem(format!("{value:?} is already used by {first}")));
+    fn claim(&mut self, value: T, field: &Field) -> T {
+        match self.0.get(&value) {
+            Some(first) => {
+                field.refuse(format!("{value:?} is already used by {first}; choose another"))
+            }
+            None => drop(self.0.insert(value.clone(), field.path().to_owned())),
         }
-        self.0.push((value.clone(), field.path().to_owned()));
-        Ok(value)
+        value
     }
 }

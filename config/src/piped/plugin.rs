@@ -5,13 +5,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use penstock_yaml::Written;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 
 use super::secrets::redact_url;
 use super::{Unique, path_component, resolve};
 use crate::field::Field;
-use crate::problem::Result;
 use crate::section::Section;
 
 const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(10);
@@ -27,6 +27,7 @@ pub struct Plugin {
     pub port: Option<u16>,
     /// `{}` when there is none.
     pub config: Json,
+    pub written: Written,
     pub deploy_targets: Vec<DeployTarget>,
     pub drift_interval: Option<Duration>,
     /// How long a stage or the plugin gets to stop before it is killed.
@@ -55,6 +56,7 @@ pub struct DeployTarget {
     pub labels: BTreeMap<String, String>,
     /// `{}` when there is none.
     pub config: Json,
+    pub written: Written,
 }
 
 impl Plugin {
@@ -65,6 +67,7 @@ impl Plugin {
             location: PluginLocation::Builtin(name.to_owned()),
             port: None,
             config: json!({}),
+            written: Written::default(),
             deploy_targets: Vec::new(),
             drift_interval: None,
             stop_grace: DEFAULT_STOP_GRACE,
@@ -73,46 +76,64 @@ impl Plugin {
         }
     }
 
-    pub(super) fn read_all(list: &Field, folder: &Path) -> Result<Vec<Self>> {
+    pub(super) fn read_all(list: &Field, folder: &Path) -> Vec<Self> {
         let (mut names, mut ports) = (Unique::new(), Unique::new());
         list.list(|item| {
             item.section(|entry| {
-                let plugin = Self::read(entry, folder)?;
-                names.claim(plugin.name.clone(), &entry.get("name"))?;
-                if let Some(port) = plugin.port {
-                    ports.claim(port, &entry.get("port"))?;
-                }
-                Ok(plugin)
+                let name = entry.require("name");
+                let name = path_component(name.about("Unique, and usable as a file name"))
+                    .map(|text| names.claim(text, &name));
+                let plugin = Self::read(name.unwrap_or_default(), entry, folder);
+                plugin.port.map(|port| ports.claim(port, &entry.get("port")));
+                Some(plugin)
             })
         })
     }
 
-    fn read(entry: &Section, folder: &Path) -> Result<Self> {
-        let name = path_component(&entry.require("name")?)?;
-        let location = PluginLocation::read(&entry.one_among(["url", "sourceURL"])?.1, folder)?;
-        let via_stdin = entry.get("configVia").one_of(&[("stdin", true), ("argv", false)])?;
-        Ok(Self {
+    fn read(name: String, entry: &Section, folder: &Path) -> Self {
+        let (_, url) = entry.one_among([
+            ("url", "`builtin://NAME`, `file://PATH` or a path"),
+            ("sourceURL", "The same as `url`"),
+        ]);
+        let location = PluginLocation::read(url.otherwise("`builtin://` and the name"), folder);
+        let port =
+            entry.get("port").about("Unique").otherwise("any free one").integer(0..=u16::MAX);
+        let (config, written) = entry.get("config").about("The plugin's own settings").settings();
+        Self {
             location: location.unwrap_or_else(|| PluginLocation::Builtin(name.clone())),
             name,
-            port: entry.get("port").integer(0..=u16::MAX)?.filter(|port| *port != 0),
-            config: entry.get("config").settings()?,
-            deploy_targets: DeployTarget::read_all(&entry.get("deployTargets"))?,
-            drift_interval: entry.get("driftInterval").nonzero_duration()?,
-            stop_grace: entry.get("stopGrace").duration()?.unwrap_or(DEFAULT_STOP_GRACE),
-            config_via_stdin: via_stdin.unwrap_or(false),
-            concurrency: entry.get("concurrency").integer(1..=MAX_CONCURRENCY)?,
-        })
+            port: port.filter(|port| *port != 0),
+            config,
+            written,
+            deploy_targets: DeployTarget::read_all(&entry.get("deployTargets")),
+            drift_interval: (entry.get("driftInterval"))
+                .about("How often this plugin checks for drift")
+                .otherwise("`syncInterval`")
+                .nonzero_duration(),
+            stop_grace: (entry.get("stopGrace"))
+                .about("How long a stage or the plugin gets to stop before it is killed")
+                .duration_or_if_unset(DEFAULT_STOP_GRACE),
+            config_via_stdin: (entry.get("configVia"))
+                .about("`stdin` keeps the settings off the command line. Built-ins always use it")
+                .otherwise("`argv`")
+                .one_of(&[("stdin", true), ("argv", false)])
+                .unwrap_or(false),
+            concurrency: (entry.get("concurrency"))
+                .about("How many of the plugin's stages run at once on one deploy target")
+                .otherwise("32, or 1,000 for a plugin with no targets")
+                .integer(1..=MAX_CONCURRENCY),
+        }
     }
 }
 
 impl PluginLocation {
-    fn read(field: &Field, folder: &Path) -> Result<Option<Self>> {
-        let Some(url) = field.text()? else { return Ok(None) };
+    fn read(field: &Field, folder: &Path) -> Option<Self> {
+        let url = field.text()?;
         let Some((scheme, rest)) = url.split_once("://") else {
-            return Ok(Some(Self::File(resolve(folder, &url))));
+            return Some(Self::File(resolve(folder, &url)));
         };
-        Ok(Some(match &*scheme.to_ascii_lowercase() {
-            _ if rest.is_empty() => return Err(field.problem("has nothing after `://`")),
+        Some(match &*scheme.to_ascii_lowercase() {
+            _ if rest.is_empty() => return field.insist(None, "has nothing after `://`"),
             "builtin" => Self::Builtin(rest.to_owned()),
             "file" => {
                 let path = rest.strip_prefix("localhost").filter(|path| path.starts_with('/'));
@@ -120,21 +141,22 @@ impl PluginLocation {
                 Self::File(resolve(folder, &path))
             }
             _ => Self::Remote(url),
-        }))
+        })
     }
 }
 
 impl DeployTarget {
-    fn read_all(list: &Field) -> Result<Vec<Self>> {
+    fn read_all(list: &Field) -> Vec<Self> {
         let mut names = Unique::new();
         list.list(|item| {
             item.section(|target| {
-                let name = target.require("name")?;
-                Ok(Self {
-                    name: names.claim(name.required_text()?, &name)?,
-                    labels: target.get("labels").labels()?,
-                    config: target.get("config").settings()?,
-                })
+                let name = target.require("name");
+                let name = (name.about("Unique in this plugin").required_text())
+                    .map(|text| names.claim(text, &name));
+                let labels = target.get("labels").about("Passed to the plugin").labels();
+                let config = target.get("config");
+                let (config, written) = config.about("The plugin's settings for it").settings();
+                Some(Self { name: name.unwrap_or_default(), labels, config, written })
             })
         })
     }

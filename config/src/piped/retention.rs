@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::field::Field;
-use crate::problem::Result;
 use crate::section::Section;
 
 const UNITS: [(&str, u64); 8] = [
@@ -31,24 +30,30 @@ pub struct Keep {
 }
 
 impl Retention {
-    pub(super) fn read(retention: &Section) -> Result<Self> {
-        let keep = |key| {
+    pub(super) fn read(retention: &Section) -> Self {
+        let keep = |key, fate: &str| {
             retention.get(key).section(|limits| {
-                let max_age = limits.get("maxAge").nonzero_duration()?;
-                Ok(Keep { max_age, max_bytes: size(&limits.get("maxSize"))? })
+                let (age, bytes) = (limits.get("maxAge"), limits.get("maxSize"));
+                age.about(&format!("{fate} past this age")).otherwise("keep all");
+                bytes
+                    .about("The same past this size, such as `500MiB` or `2GB`")
+                    .otherwise("keep all");
+                Keep { max_age: age.nonzero_duration(), max_bytes: size(&bytes) }
             })
         };
-        Ok(Self { events: keep("events")?, stage_logs: keep("stageLogs")? })
+        Self {
+            events: keep("events", "Events [move to archives](storage.md#retention)"),
+            stage_logs: keep("stageLogs", "The output of finished deployments is deleted"),
+        }
     }
 }
 
 /// The unit is required: a bare `500`, meant as megabytes, would remove nearly everything.
-fn size(field: &Field) -> Result<Option<u64>> {
-    let Some(text) = field.text()? else { return Ok(None) };
+fn size(field: &Field) -> Option<u64> {
+    let text = field.text()?;
     let bytes = UNITS.iter().find_map(|(unit, bytes)| {
         text.strip_suffix(unit)?.trim_end().parse::<u64>().ok()?.checked_mul(*bytes)
     });
-    bytes.filter(|bytes| *bytes > 0).map(Some).ok_or_else(|| {
-        field.problem("must be a whole number above zero and a unit, such as 500MiB or 2GB")
-    })
+    let bytes = bytes.filter(|bytes| *bytes > 0);
+    field.insist(bytes, "must be a whole number above zero and a unit, such as 500MiB or 2GB")
 }

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use penstock_yaml::{Meaning, Node, Value};
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 use crate::mask::MASK;
-use crate::yaml::{Meaning, Node, Value};
 
 /// A key that contains one of these, ignoring case and punctuation, holds a secret.
 const SECRET_WORDS: [&str; 18] = [
@@ -58,18 +58,18 @@ static USERINFO: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the expression is valid")
 });
 
-#[derive(Clone, Default)]
-pub(super) struct Secrets(BTreeSet<String>);
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Secrets(BTreeSet<String>);
 
 impl Secrets {
     /// Works on the text as written, so a password like `007700` is not first made a number.
-    pub(super) fn in_document(document: &Node) -> Self {
+    pub(crate) fn in_document(document: &Node) -> Self {
         let mut secrets = Self::default();
         secrets.search(document, false);
         secrets
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &String> {
         self.0.iter()
     }
 
@@ -134,7 +134,7 @@ impl Secrets {
     }
 }
 
-fn marks_secret(key: &str, is_inside_secret: bool) -> bool {
+pub(crate) fn marks_secret(key: &str, is_inside_secret: bool) -> bool {
     let word = key.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
     let is_data = word.ends_with("data") && !word.ends_with("metadata") && word != "data";
     let is_pointer = POINTER_ENDINGS.iter().any(|ending| word.ends_with(ending));
@@ -148,8 +148,13 @@ pub(super) fn decode_base64(encoded: &str) -> Option<String> {
     String::from_utf8(STANDARD_NO_PAD.decode(standard).ok()?).ok()
 }
 
+/// Whether `key` is a slip of the keyboard away from one that marks a secret.
+pub(crate) fn resembles_secret(key: &str) -> bool {
+    penstock_yaml::closest(key, SECRET_WORDS).is_some()
+}
+
 /// A URL without its userinfo and query.
-pub(super) fn redact_url(url: &str) -> String {
+pub(crate) fn redact_url(url: &str) -> String {
     let url = USERINFO.replace_all(url, format!("${{1}}://{MASK}@"));
     url.split_once('?').map_or_else(|| url.to_string(), |(start, _)| format!("{start}?{MASK}"))
 }

@@ -5,36 +5,40 @@
 
 use std::env::VarError;
 
-use crate::problem::{Problem, Result};
-use crate::yaml::{Node, Scalar, Value};
+use penstock_yaml::{Node, Scalar, Value};
 
-type Environment = dyn Fn(&str) -> Result<String, VarError>;
+use crate::problem::Problem;
 
-pub(super) fn expand(file: &str, node: &mut Node, environment: &Environment) -> Result<()> {
+pub(super) type Environment<'a> = dyn Fn(&str) -> Result<String, VarError> + 'a;
+
+/// A value with a variable that cannot be read stays as it is, and is noted in `unset`.
+pub(super) fn expand(file: &str, node: &mut Node, lookup: &Environment, unset: &mut Vec<Problem>) {
     match &mut node.value {
         Value::Scalar(scalar) if scalar.text.contains("${") => {
-            let text = substitute(&scalar.text, environment);
-            let text = text.map_err(|message| Problem::at(file, node.line, message))?;
-            *scalar = Scalar { text, plain: false };
-            Ok(())
+            match substitute(&scalar.text, lookup) {
+                Ok(text) => *scalar = Scalar { text, plain: false },
+                Err(messages) => {
+                    unset.extend(messages.into_iter().map(|why| Problem::at(file, node.line, why)))
+                }
+            }
         }
-        Value::Scalar(_) => Ok(()),
-        Value::List(items) => items.iter_mut().try_for_each(|n| expand(file, n, environment)),
+        Value::Scalar(_) => {}
+        Value::List(items) => items.iter_mut().for_each(|item| expand(file, item, lookup, unset)),
         Value::Map(entries) => {
-            entries.iter_mut().try_for_each(|entry| expand(file, &mut entry.node, environment))
+            entries.iter_mut().for_each(|entry| expand(file, &mut entry.node, lookup, unset));
         }
     }
 }
 
 /// Other shell forms, such as `$X` and `${X:-default}`, are left for a shell.
-fn substitute(mut rest: &str, environment: &Environment) -> Result<String, String> {
-    let mut expanded = String::new();
+fn substitute(mut rest: &str, environment: &Environment) -> Result<String, Vec<String>> {
+    let (mut expanded, mut refusals) = (String::new(), Vec::new());
     while let Some((before, after)) = rest.split_once("${") {
-        let reference = after.split_once('}').filter(|(name, _)| is_name(name));
+        let reference = reference(after);
         match (before.strip_suffix('$'), reference) {
             (None, Some((name, after))) => {
-                let value = environment(name).map_err(|error| refusal(name, &error))?;
-                expanded.extend([before, &value]);
+                let value = environment(name).map_err(|error| refusals.push(refusal(name, &error)));
+                expanded.extend([before, &value.unwrap_or_default()]);
                 rest = after;
             }
             (unescaped, _) => {
@@ -43,12 +47,13 @@ fn substitute(mut rest: &str, environment: &Environment) -> Result<String, Strin
             }
         }
     }
-    Ok(expanded + rest)
+    if refusals.is_empty() { Ok(expanded + rest) } else { Err(refusals) }
 }
 
-fn is_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+/// The name that `text` starts with, and what follows its `}`.
+fn reference(text: &str) -> Option<(&str, &str)> {
+    let (name, after) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+    name.starts_with(|c: char| !c.is_ascii_digit()).then_some((name, after.strip_prefix('}')?))
 }
 
 fn refusal(name: &str, error: &VarError) -> String {
@@ -64,7 +69,7 @@ fn refusal(name: &str, error: &VarError) -> String {
 mod tests {
     use super::*;
 
-    fn expanded(text: &str) -> Result<String, String> {
+    fn expanded(text: &str) -> Result<String, Vec<String>> {
         substitute(text, &|name| match name {
             "A" => Ok("${B}: #1".into()),
             _ => Err(VarError::NotPresent),
@@ -86,6 +91,9 @@ mod tests {
 
     #[test]
     fn an_unset_variable_is_named() {
-        assert!(expanded("${A}${TOKEN}").unwrap_err().contains("TOKEN is not set"));
+        let refusals = expanded("${A}${TOKEN}${USER}").unwrap_err();
+        assert!(
+            refusals[0].contains("TOKEN is not set") && refusals[1].contains("USER is not set")
+        );
     }
 }

@@ -65,10 +65,13 @@ fn every_field_is_read() {
 
     let [wait, sync] = &app.stages[..] else { panic!("{:?}", app.stages) };
     assert_eq!((&*wait.name, &*wait.desc, wait.timeout), ("WAIT", "Soak", Duration::from_mins(5)));
-    assert_eq!((&*wait.with, wait.on_interrupt), (&br#"{"duration":"1m"}"#[..], OnInterrupt::Hold));
+    assert_eq!(
+        (&*wait.options(true), wait.on_interrupt),
+        (&br#"{"duration":"1m"}"#[..], OnInterrupt::Hold)
+    );
     assert_eq!(wait.skip_on.commit_message_prefixes, ["docs:"]);
     assert!(wait.skip_on.paths.matches("docs/a") && sync.skip_on.paths.is_empty());
-    assert_eq!((&*sync.with, sync.on_interrupt), (&b"{}"[..], OnInterrupt::Retry));
+    assert_eq!((&*sync.options(true), sync.on_interrupt), (&b"{}"[..], OnInterrupt::Retry));
 }
 
 #[test]
@@ -132,9 +135,7 @@ fn what_would_deploy_wrongly_if_ignored_is_refused() {
     assert_refused("encryption: {decryptionTargets: [a]}", 5, "without their secrets");
     assert_refused("attachment: {targets: [a]}", 5, "without their attachments");
     assert_refused("dependsOn: [db]", 5, "wrong order");
-    assert_refused("kind: KUBERNETES", 5, "v0");
-    let v0 = only(HEAD.replace("Application", "ECSApp")).unwrap_err();
-    assert!(v0.name.is_some() && v0.problem.message.contains("v0"), "{v0:?}");
+    assert_refused("resourceRoutes: [{provider: {name: a}}]", 5, "wrong cluster");
 }
 
 #[test]

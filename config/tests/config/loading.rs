@@ -56,11 +56,23 @@ fn plugin_settings_follow_yaml_1_1_unless_quoted() {
 }
 
 #[test]
-fn a_number_that_loses_its_spelling_is_warned_of() {
-    let warnings = app("plugins: {p: {version: 1.10, replicas: 10, share: 0.5}}").warnings;
-    assert!(
-        matches!(&warnings[..], [w] if w.message.starts_with("spec.plugins.p.version reaches"))
+fn a_spelling_that_json_lacks_travels_beside_the_value() {
+    let app = app(
+        "plugins: {p: {a/b: [1.10, on], n1: 10}}\npipeline: {stages: [{name: A, with: {m: 007}}]}",
     );
+    assert_eq!(
+        json_of(&app)["spec"]["x-written"],
+        json!({"/plugins/p/a~1b/0": "1.10", "/plugins/p/a~1b/1": "on"})
+    );
+    assert_eq!(app.stages[0].options(true), br#"{"m":7,"x-written":{"/m":"007"}}"#);
+    assert_eq!(app.stages[0].options(false), br#"{"m":7}"#);
+}
+
+#[test]
+fn binary_is_decoded_where_it_is_a_tag_and_nowhere_else() {
+    let block = "a: !!binary aGk=\nb: &b !!binary |\n  aG\n  k=\nc: *b\nd: say !!binary aGk=";
+    assert_eq!(settings(block), json!({"a": "hi", "b": "hi", "c": "hi", "d": "say !!binary aGk="}));
+    assert_refused("description: !!binary /w==", 5, "UTF-8 text in base64");
 }
 
 #[test]

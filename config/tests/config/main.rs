@@ -2,8 +2,11 @@
 
 mod application;
 mod loading;
+mod manual;
 mod masking;
+mod migration;
 mod piped;
+mod properties;
 
 use penstock_config::{Application, InvalidApplication, parse_applications};
 use serde_json::Value as Json;

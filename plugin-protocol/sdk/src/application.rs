@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 use penstock_protocol::{common, model};
-use serde::Deserialize;
-use serde_json::Value;
+use penstock_yaml::Node;
+use serde::de::DeserializeOwned;
 
 use crate::{Host, Plugin, Result, decode};
 
@@ -153,34 +153,40 @@ impl<P: Plugin> Source<P> {
     /// Decodes the plugin's entry under `spec.plugins`. That waits until now so that a mistake in
     /// an old commit fails only a stage that needs that commit.
     pub fn config(&self) -> Result<P::ApplicationConfig> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Document {
-            spec: Spec,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            plugins: BTreeMap<String, Value>,
-        }
-
         let (file, plugin) = (self.config_filename(), &self.plugin_name);
-        let mut document: Document = decode::document(&self.message.application_config)
-            .and_then(decode::value)
-            .with_context(|| format!("cannot read {file}"))?;
-        decode::value(document.spec.plugins.remove(plugin).unwrap_or_default())
+        let document = self.document()?;
+        let plugins = document.get("spec").and_then(|spec| spec.get("plugins"));
+        let own = plugins.and_then(|all| all.entries().iter().find(|entry| entry.key == *plugin));
+        decode::node(own.map(|entry| &entry.node))
             .with_context(|| format!("bad spec.plugins.{plugin} in {file}"))
+    }
+
+    /// Decodes the `with` of each stage of this name in the pipeline at this commit, in order.
+    pub fn stage_options<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        let document = self.document()?;
+        let stages =
+            ["spec", "pipeline", "stages"].iter().try_fold(&document, |at, key| at.get(key));
+        (stages.into_iter().flat_map(Node::items))
+            .filter(|stage| stage.get("name").and_then(Node::text) == Some(name))
+            .map(|stage| decode::node(stage.get("with")))
+            .collect::<Result<_>>()
+            .with_context(|| format!("bad options of {name} in {}", self.config_filename()))
     }
 
     /// The application's `spec.driftDetection.ignoreFields`, each written `OBJECT#PATH`.
     pub fn ignored_fields(&self) -> Result<Vec<String>> {
-        let read = |document: Value| match &document["spec"]["driftDetection"]["ignoreFields"] {
-            Value::Null => Ok(Vec::new()),
-            entries => decode::value(entries.clone()),
-        };
-        decode::document(&self.message.application_config).and_then(read).with_context(|| {
+        let document = self.document()?;
+        let path = ["spec", "driftDetection", "ignoreFields"];
+        let fields: Result<Option<_>> =
+            decode::node(path.iter().try_fold(&document, |at, key| at.get(key)));
+        fields.map(Option::unwrap_or_default).with_context(|| {
             format!("bad spec.driftDetection.ignoreFields in {}", self.config_filename())
         })
+    }
+
+    fn document(&self) -> Result<Node> {
+        decode::document(&self.message.application_config)
+            .with_context(|| format!("cannot read {}", self.config_filename()))
     }
 }
 

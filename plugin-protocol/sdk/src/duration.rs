@@ -28,6 +28,17 @@ impl<'de> Deserialize<'de> for GoDuration {
     }
 }
 
+impl schemars::JsonSchema for GoDuration {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let pattern = r"^\+?(0|([\d.]+(ns|us|µs|ms|s|m|h))+)$";
+        schemars::json_schema!({"type": ["string", "integer"], "pattern": pattern})
+    }
+}
+
 struct Notation;
 
 impl Visitor<'_> for Notation {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use penstock_protocol::TOKEN_VARIABLE;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{Plugin, Result, Target, decode};
 
@@ -53,7 +52,8 @@ fn flag(args: &[String], name: &str) -> Result<String> {
 pub(crate) struct Settings<P: Plugin> {
     pub(crate) name: String,
     pub(crate) port: u16,
-    pub(crate) config: Arc<P::Config>,
+    /// Absent when the plugin was launched only to check files.
+    config: Option<Arc<P::Config>>,
     targets: Vec<Target<P>>,
 }
 
@@ -64,7 +64,7 @@ struct Entry {
     #[serde(default)]
     port: u16,
     #[serde(default)]
-    config: Value,
+    inspect: bool,
     #[serde(default)]
     deploy_targets: Vec<TargetEntry>,
 }
@@ -74,8 +74,6 @@ struct TargetEntry {
     name: String,
     #[serde(default)]
     labels: BTreeMap<String, String>,
-    #[serde(default)]
-    config: Value,
 }
 
 impl<P: Plugin> Settings<P> {
@@ -86,18 +84,27 @@ impl<P: Plugin> Settings<P> {
                 .context("cannot read the configuration from standard input")?,
             json => json.to_owned(),
         };
-        let entry: Entry = decode::json(json.as_bytes()).context("bad --config")?;
-        let name = entry.name;
-        let config =
-            decode::value(entry.config).with_context(|| format!("bad config of plugin {name}"))?;
-        let targets = entry.deploy_targets.into_iter().map(|target| {
-            let config = decode::value(target.config).with_context(|| {
+        let tree = decode::tree(json.as_bytes()).context("bad --config")?;
+        let Entry { name, port, inspect, deploy_targets } =
+            decode::node(Some(&tree)).context("bad --config")?;
+        if inspect {
+            return Ok(Self { name, port, config: None, targets: Vec::new() });
+        }
+        let config = decode::node(tree.get("config"))
+            .with_context(|| format!("bad config of plugin {name}"))?;
+        let trees = tree.get("deployTargets").into_iter().flat_map(|list| list.items());
+        let targets = deploy_targets.into_iter().zip(trees).map(|(target, tree)| {
+            let config = decode::node(tree.get("config")).with_context(|| {
                 format!("bad config of deploy target {} in plugin {name}", target.name)
             })?;
             Ok(Target::new(target.name, target.labels, config))
         });
         let targets = targets.collect::<Result<_>>()?;
-        Ok(Self { name, port: entry.port, config: Arc::new(config), targets })
+        Ok(Self { name, port, config: Some(Arc::new(config)), targets })
+    }
+
+    pub(crate) fn config(&self) -> Result<Arc<P::Config>> {
+        self.config.clone().context("this process was launched only to check files")
     }
 
     pub(crate) fn targets(&self, names: &[String]) -> Result<Vec<Target<P>>> {

@@ -46,13 +46,20 @@
 //!
 //! Settings arrive as your own serde types, decoded by the rules of PipeCD's files: field names
 //! match in any case, unknown keys are ignored, and a field that is `null` counts as left out. So
-//! does a whole block. `()` accepts anything, and [`GoDuration`] reads `1h30m`.
+//! does a whole block. `()` accepts anything, and [`GoDuration`] reads `1h30m`. A `String` gets the
+//! text as the file has it, even if that is `1.10` or `on`.
+//!
+//! `penstock validate` checks files by decoding them into the same types, so put checks in
+//! `#[serde(try_from)]`. Name each stage's type in [`Server::stage_options`] to have it checked too.
+//! That and [`Server::schemas`] give editors JSON Schemas, from types that derive
+//! [`schemars::JsonSchema`]. [`Manifest`] reads an application's YAML files by the same rules.
 
 #![deny(missing_docs)]
 
 mod application;
 mod cancellation;
 mod changes;
+mod check;
 mod commands;
 mod decode;
 mod duration;
@@ -60,6 +67,7 @@ mod host;
 mod launch;
 mod live;
 mod log;
+mod manifest;
 mod plan;
 mod plugin;
 mod preview;
@@ -80,6 +88,7 @@ pub use duration::GoDuration;
 pub use host::{Host, Metadata};
 pub use live::{Health, LiveReport, Resource, SyncState};
 pub use log::Log;
+pub use manifest::{Manifest, is_migration_backup};
 pub use plan::{ConfiguredStage, Pipeline, PlannedStage, QuickSync, Strategy, Version};
 pub use plugin::{Deployment, Drift, Livestate, Plugin, Preview, Stages, Traffic};
 pub use preview::TargetPreview;

@@ -1,12 +1,17 @@
 //! Assembles a plugin process from the traits that the plugin implements.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::BoxFuture;
+use penstock_protocol::extensions::Schemas;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 
+use crate::check::{self, Check};
 use crate::launch::{self, Invocation, Settings};
 use crate::{
     Application, Change, Changes, Deployment, Drift, LiveReport, Livestate, Outcome, Pipeline,
@@ -33,6 +38,8 @@ pub struct Server<P: Plugin> {
     pub(crate) preview: Option<Method<P, Application<P>, Vec<TargetPreview>>>,
     pub(crate) traffic: Option<Method<P, Application<P>, Vec<Weights>>>,
     pub(crate) changes: Option<Changes>,
+    pub(crate) schemas: Schemas,
+    pub(crate) stage_checks: HashMap<String, Check>,
 }
 
 /// What a plugin does with the directory of a [`Source`](crate::Source). The less it claims, the
@@ -79,6 +86,8 @@ impl<P: Plugin> Server<P> {
             preview: None,
             traffic: None,
             changes: None,
+            schemas: Schemas::default(),
+            stage_checks: HashMap::new(),
         }
     }
 
@@ -147,6 +156,28 @@ impl<P: Plugin> Server<P> {
     /// Passes these notices on to the host. PipeCD's piped does not listen, and keeps polling.
     pub fn changes(mut self, changes: Changes) -> Self {
         self.changes = Some(changes);
+        self
+    }
+
+    /// Publishes JSON Schemas of the [`Plugin`]'s three types of settings, for editors. A field's
+    /// doc comment becomes its description.
+    pub fn schemas(mut self) -> Self
+    where
+        P::Config: JsonSchema,
+        P::TargetConfig: JsonSchema,
+        P::ApplicationConfig: JsonSchema,
+    {
+        self.schemas.config = check::schema::<P::Config>();
+        self.schemas.target_config = check::schema::<P::TargetConfig>();
+        self.schemas.application_config = check::schema::<P::ApplicationConfig>();
+        self
+    }
+
+    /// Names the type of a stage's `with`, which is `()` if it takes no options. Files are then
+    /// checked against it without being deployed, and its JSON Schema is published.
+    pub fn stage_options<T: DeserializeOwned + JsonSchema>(mut self, stage: &str) -> Self {
+        self.stage_checks.insert(stage.to_owned(), check::findings::<T>);
+        self.schemas.stage_options.insert(stage.to_owned(), check::schema::<T>());
         self
     }
 

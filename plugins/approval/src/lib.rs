@@ -8,6 +8,7 @@ use penstock_sdk::{
     Command, CommandKind, ConfiguredStage, Outcome, Pipeline, PlannedStage, Plugin, Result, Server,
     SourceAccess, Stage, Stages,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The stages that this plugin runs.
@@ -22,6 +23,8 @@ const SEPARATOR: &str = ", ";
 pub fn main(args: Vec<OsString>) -> ExitCode {
     Server::new(Approval, env!("CARGO_PKG_VERSION"))
         .stages()
+        .schemas()
+        .stage_options::<Quorum>(STAGES[0])
         .source_access(SourceAccess::None)
         .run(args)
 }
@@ -67,7 +70,7 @@ impl Stages for Approval {
 }
 
 /// Whose approval is needed. It can always be reached.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Options")]
 struct Quorum {
     /// Empty means anyone.
@@ -75,10 +78,12 @@ struct Quorum {
     size: usize,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Options {
+    /// The users who may approve; anyone, if there are none.
     approvers: BTreeSet<String>,
+    /// How many different users must.
     min_approver_num: usize,
 }
 

@@ -7,19 +7,21 @@ use std::time::Duration;
 use glob::{MatchOptions, Pattern};
 use penstock_sdk::GoDuration;
 use reqwest::Url;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 const KEEP_RELEASES_DEFAULT: usize = 5;
 const HEALTH_TIMEOUT_DEFAULT: Duration = Duration::from_secs(30);
 const HEALTH_INTERVAL_DEFAULT: Duration = Duration::from_secs(1);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(crate) struct TargetConfig {
+    /// Where applications go.
     pub(crate) root: Root,
 }
 
 /// Absolute, since commands are told of it and run elsewhere.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "PathBuf")]
 pub(crate) struct Root(pub(crate) PathBuf);
 
@@ -31,18 +33,21 @@ impl TryFrom<PathBuf> for Root {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ApplicationConfig {
     pub(crate) input: Input,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Input {
+    /// A command run after `current` is switched. It must be safe to repeat.
     pub(crate) activate: Option<String>,
     pub(crate) health_check: Option<HealthCheck>,
+    /// How many of the most recently used releases stay.
     keep_releases: Option<NonZeroUsize>,
+    /// Globs, relative to the release, that are neither drift nor repaired.
     ignore: Vec<Glob>,
 }
 
@@ -59,8 +64,9 @@ impl Input {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 struct Glob(Pattern);
 
 impl TryFrom<String> for Glob {
@@ -71,8 +77,9 @@ impl TryFrom<String> for Glob {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "HealthCheckFields")]
+#[schemars(with = "HealthCheckFields")]
 pub(crate) struct HealthCheck {
     pub(crate) probe: Probe,
     pub(crate) timeout: Duration,
@@ -84,11 +91,15 @@ pub(crate) enum Probe {
     Http(Url),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct HealthCheckFields {
+    /// A command that passes with exit status 0. Give this or `http`.
     command: Option<String>,
+    /// A URL that passes when a GET gives 2xx or 3xx.
     http: Option<String>,
+    /// How long a deployment keeps trying.
     timeout: Option<GoDuration>,
+    /// The pause between tries.
     interval: Option<GoDuration>,
 }
 

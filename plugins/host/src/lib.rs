@@ -41,6 +41,10 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         .livestate()
         .drift()
         .preview()
+        .schemas()
+        .stage_options::<()>(SYNC)
+        .stage_options::<()>(STAGE)
+        .stage_options::<()>(ACTIVATE)
         .source_access(SourceAccess::Read)
         .run(args)
 }

@@ -22,7 +22,7 @@ pub(crate) struct Release {
     /// The settings of this commit, which need not be those of the one being deployed.
     pub(crate) input: Arc<Input>,
     pub(crate) source: PathBuf,
-    application_file: String,
+    pub(crate) application_file: String,
 }
 
 /// What staging had to do.

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use penstock_sdk::Result;
+use penstock_sdk::{Result, is_migration_backup};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::site::cannot;
@@ -52,7 +52,10 @@ pub(crate) struct Difference {
 pub(crate) fn wanted(source: &Path, application_file: &str) -> Result<Tree> {
     ensure!(source.is_dir(), "the source {} is not a directory", source.display());
     let deployed = |entry: &DirEntry| {
-        entry.file_name() != ".git" && (entry.depth() > 1 || entry.file_name() != application_file)
+        let name = entry.file_name();
+        name != ".git"
+            && (entry.depth() > 1 || name != application_file)
+            && !is_migration_backup(entry.path())
     };
     let mut tree = Tree::new();
     let walk = WalkDir::new(source).min_depth(1).follow_links(true);

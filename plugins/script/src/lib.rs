@@ -7,7 +7,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use penstock_sdk::{Outcome, Pipeline, PlannedStage, Plugin, Result, Server, Shell, Stage, Stages};
+use penstock_sdk::{
+    Outcome, Pipeline, PlannedStage, Plugin, Result, Server, Shell, Source, Stage, Stages,
+};
 
 use crate::options::Options;
 
@@ -19,7 +21,11 @@ pub const STAGES: &[&str] = &[RUN, ROLLBACK];
 
 /// Runs the plugin. `args` leaves out the program's name.
 pub fn main(args: Vec<OsString>) -> ExitCode {
-    Server::new(Script, env!("CARGO_PKG_VERSION")).stages().run(args)
+    Server::new(Script, env!("CARGO_PKG_VERSION"))
+        .stages()
+        .schemas()
+        .stage_options::<Options>(RUN)
+        .run(args)
 }
 
 struct Script;
@@ -42,7 +48,7 @@ impl Stages for Script {
             );
             let options: Options = stage.options()?;
             planned.push(stage.planned());
-            if pipeline.wants_rollback() && options.on_rollback().is_some() {
+            if pipeline.wants_rollback() && (options.on_rollback().is_some() || options.reruns()) {
                 planned.push(stage.rollback(ROLLBACK));
             }
         }
@@ -51,25 +57,52 @@ impl Stages for Script {
 
     async fn execute(&self, stage: &Stage<Self>) -> Result<Outcome> {
         let options: Options = stage.options()?;
-        let started = format!("started-{}", stage.index());
+        let (started, source) =
+            (format!("started-{}", stage.index()), stage.application().source());
         if stage.name() == RUN {
             // Stored first, so that a script which fails or is cut off halfway is undone too.
             stage.plugin_metadata().put(&started, "_").await?;
-            run(stage, &options, options.run()).await.context("the script failed")?;
-        } else if let Some(script) = options.on_rollback()
-            && stage.plugin_metadata().get(&started).await?.is_some()
-        {
-            run(stage, &options, script).await.context("the onRollback script failed")?;
-        } else {
+            run(stage, source, &options, options.run()).await.context("the script failed")?;
+        } else if stage.plugin_metadata().get(&started).await?.is_none() {
             stage.log().info("Nothing to undo: the script never started").await;
+        } else if let Some(script) = options.on_rollback() {
+            run(stage, source, &options, script).await.context("the onRollback script failed")?;
+        } else {
+            rerun(stage).await?;
         }
         Ok(Outcome::Succeeded)
     }
 }
 
-async fn run(stage: &Stage<Script>, options: &Options, script: &str) -> Result<()> {
+/// Runs the last successful commit's scripts that are fit to run again. They build on one another,
+/// so the first stage to be rolled back runs them all, in their order.
+async fn rerun(stage: &Stage<Script>) -> Result<()> {
+    const RERUN_BY: &str = "rerun-by";
+    let running = stage.running_source().context("there is no successful commit to go back to")?;
+    let own = stage.index().to_string();
+    if stage.plugin_metadata().get(RERUN_BY).await?.is_some_and(|index| index != own) {
+        stage.log().info("Nothing to undo: the earlier commit's scripts have been run").await;
+        return Ok(());
+    }
+    stage.plugin_metadata().put(RERUN_BY, &own).await?;
+    let mut scripts: Vec<Options> = running.stage_options(RUN)?;
+    scripts.retain(Options::reruns);
+    ensure!(!scripts.is_empty(), "commit {} has no stage with rerunOnRollback", running.commit());
+    for options in &scripts {
+        let failed = || format!("the script of commit {} failed", running.commit());
+        run(stage, running, options, options.run()).await.with_context(failed)?;
+    }
+    Ok(())
+}
+
+async fn run(
+    stage: &Stage<Script>,
+    source: &Source<Script>,
+    options: &Options,
+    script: &str,
+) -> Result<()> {
     stage.log().info(format!("$ {}\n", script.trim_end())).await;
     let variables = environment::describing(stage)?.into_iter().chain(options.env());
-    let shell = Shell::new(script).directory(stage.application().source().directory());
+    let shell = Shell::new(script).directory(source.directory());
     variables.fold(shell, |shell, (name, value)| shell.env(name, value)).run(stage).await
 }

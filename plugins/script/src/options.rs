@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Options {
+    /// The command. Any exit status but 0 fails the stage.
     run: Script,
+    /// A command for when the deployment is rolled back, if `run` had started.
     #[serde(default)]
     on_rollback: String,
+    /// Roll back by running this stage as the last successful commit has it, unless `onRollback` is
+    /// given.
     #[serde(default)]
-    env: BTreeMap<Name, Text>,
+    rerun_on_rollback: bool,
+    /// Variables for the commands, taken literally.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Option<String>>")]
+    env: BTreeMap<Name, Option<String>>,
 }
 
 impl Options {
@@ -24,12 +32,16 @@ impl Options {
         Some(self.on_rollback.as_str()).filter(|script| !script.trim().is_empty())
     }
 
+    pub(crate) fn reruns(&self) -> bool {
+        self.rerun_on_rollback && self.on_rollback().is_none()
+    }
+
     pub(crate) fn env(&self) -> impl Iterator<Item = (String, String)> {
-        self.env.iter().map(|(name, value)| (name.0.clone(), value.0.clone()))
+        self.env.iter().map(|(name, value)| (name.0.clone(), value.clone().unwrap_or_default()))
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 struct Script(String);
 
@@ -53,23 +65,5 @@ impl TryFrom<String> for Name {
             return Err(format!("{name:?} cannot be the name of a variable"));
         }
         Ok(Self(name))
-    }
-}
-
-/// A variable's value. Nobody should have to quote `PORT: 8080`.
-#[derive(Deserialize)]
-#[serde(try_from = "Value")]
-struct Text(String);
-
-impl TryFrom<Value> for Text {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        match value {
-            Value::Null => Ok(Self(String::new())),
-            Value::String(text) => Ok(Self(text)),
-            Value::Bool(_) | Value::Number(_) => Ok(Self(value.to_string())),
-            Value::Array(_) | Value::Object(_) => Err("must be text, a number or a boolean"),
-        }
     }
 }

@@ -8,6 +8,7 @@ use penstock_sdk::{
     CommandKind, GoDuration, Outcome, Pipeline, PlannedStage, Plugin, Result, Server, SourceAccess,
     Stage, Stages,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The stages that this plugin runs.
@@ -20,18 +21,21 @@ const DEADLINE_KEY: &str = "deadline";
 pub fn main(args: Vec<OsString>) -> ExitCode {
     Server::new(Wait, env!("CARGO_PKG_VERSION"))
         .stages()
+        .schemas()
+        .stage_options::<Options>(STAGES[0])
         .source_access(SourceAccess::None)
         .run(args)
 }
 
 struct Wait;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Options {
+    /// How long to wait, such as 90s or 1h30m.
     duration: Length,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "GoDuration")]
 struct Length(Duration);
 

@@ -20,7 +20,7 @@ async fn the_duration_is_checked_at_planning() {
     let zero = plugin.refusal("WAIT", json!({"duration": "0s"})).await;
     assert_contains(&zero, "duration: must be above zero");
     let days = plugin.refusal("WAIT", json!({"duration": "1d"})).await;
-    assert_contains(&days, "duration: invalid value");
+    assert_contains(&days, "duration: must be a duration");
 
     let planned = plugin.plan(true, &[(3, "WAIT", json!({"Duration": "1m"}))]).await.unwrap();
     let planned: Vec<_> = planned.iter().map(|s| (s.index, s.available_operation())).collect();

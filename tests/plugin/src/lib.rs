@@ -6,6 +6,7 @@
 //! | `stubborn` | TEST_SYNC does not remove `drift` |
 //! | `unhealthy` | Its one resource is unhealthy |
 //! | `error` | GetLivestate and Detect fail |
+//! | `received` | If the target has a `config.note`, TEST_SYNC writes that here, with what else it was sent |
 //! | `livestate.calls`, `detect.calls` | The plugin adds a line, the application's name, per call |
 //!
 //! | Stage | What it does |
@@ -44,6 +45,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
     let server = Server::new(TestPlugin, env!("CARGO_PKG_VERSION"))
         .deployment()
         .livestate()
+        .stage_options::<Echo>("TEST_ECHO")
         .source_access(SourceAccess::Read);
     if no_detect { server.run(args) } else { server.drift().run(args) }
 }
@@ -53,9 +55,10 @@ struct TestPlugin;
 #[derive(Deserialize)]
 struct TargetConfig {
     dir: PathBuf,
+    note: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 struct Echo {
     parts: Vec<String>,
 }
@@ -63,7 +66,7 @@ struct Echo {
 impl Plugin for TestPlugin {
     type Config = ();
     type TargetConfig = TargetConfig;
-    type ApplicationConfig = ();
+    type ApplicationConfig = serde_json::Value;
 }
 
 impl Stages for TestPlugin {
@@ -72,6 +75,7 @@ impl Stages for TestPlugin {
     async fn execute(&self, stage: &Stage<Self>) -> Result<Outcome> {
         match stage.name() {
             "TEST_SYNC" => {
+                record(stage)?;
                 for dir in directories(stage.application()) {
                     if dir.join("drift").exists() && !dir.join("stubborn").exists() {
                         fs::remove_file(dir.join("drift"))?;
@@ -95,6 +99,19 @@ impl Stages for TestPlugin {
         }
         Ok(Outcome::Succeeded)
     }
+}
+
+fn record(stage: &Stage<TestPlugin>) -> Result<()> {
+    for target in stage.application().targets().iter().filter(|own| own.config().note.is_some()) {
+        let received = serde_json::json!({
+            "target": target.name(),
+            "note": target.config().note,
+            "labels": stage.deployment().labels,
+            "settings": stage.application().source().config()?,
+        });
+        fs::write(target.config().dir.join("received"), received.to_string())?;
+    }
+    Ok(())
 }
 
 async fn call_back(stage: &Stage<TestPlugin>) -> Result<()> {

@@ -1,7 +1,5 @@
 //! Turns the host's messages into the types that authors see.
 
-use std::sync::Arc;
-
 use anyhow::Context;
 use penstock_protocol::common::DeploymentSource;
 use penstock_protocol::deployment::PlanPluginInput;
@@ -21,7 +19,7 @@ impl<P: Plugin> State<P> {
         Ok(Application {
             source: Source::new(source.context("the host sent no source")?, plugin_name),
             targets: self.settings.targets(targets)?,
-            plugin_config: Arc::clone(&self.settings.config),
+            plugin_config: self.settings.config()?,
             host: Host::new(self.host.clone(), plugin_name.clone(), id.clone()),
             id,
             name,

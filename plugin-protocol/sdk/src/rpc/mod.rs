@@ -21,6 +21,7 @@ use penstock_protocol::extensions::describe_service_server::DescribeServiceServe
 use penstock_protocol::extensions::drift_service_server::DriftServiceServer;
 use penstock_protocol::extensions::stop_service_server::StopServiceServer;
 use penstock_protocol::extensions::traffic_service_server::TrafficServiceServer;
+use penstock_protocol::extensions::validate_service_server::ValidateServiceServer;
 use penstock_protocol::livestate::livestate_service_server::LivestateServiceServer;
 use penstock_protocol::planpreview::plan_preview_service_server::PlanPreviewServiceServer;
 use subtle::ConstantTimeEq;
@@ -110,6 +111,7 @@ fn routes<P: Plugin>(state: &Arc<State<P>>) -> Routes {
         .add_service(TrafficServiceServer::new(service()).max_decoding_message_size(limit))
         .add_service(ChangeServiceServer::new(service()))
         .add_service(DescribeServiceServer::new(service()))
+        .add_service(ValidateServiceServer::new(service()).max_decoding_message_size(limit))
         .add_service(StopServiceServer::new(service()))
 }
 

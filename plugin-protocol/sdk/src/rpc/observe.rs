@@ -1,16 +1,19 @@
-//! The services that only look: at the plugin itself, at live state and at drift.
+//! The services that only look: at the plugin itself, at settings, at live state and at drift.
 
 use penstock_protocol::extensions::describe_service_server::DescribeService;
 use penstock_protocol::extensions::drift_service_server::DriftService;
+use penstock_protocol::extensions::validate_request::Scope;
+use penstock_protocol::extensions::validate_service_server::ValidateService;
 use penstock_protocol::extensions::{
     self, DescribeRequest, DescribeResponse, DetectRequest, DetectResponse, Interface,
+    ValidateRequest, ValidateResponse,
 };
 use penstock_protocol::livestate::livestate_service_server::LivestateService;
 use penstock_protocol::livestate::{GetLivestateRequest, GetLivestateResponse};
 use tonic::{Request, Response};
 
 use super::{Reply, Service, internal, not_offered};
-use crate::{Plugin, SourceAccess, SyncState};
+use crate::{Plugin, SourceAccess, SyncState, check};
 
 #[tonic::async_trait]
 impl<P: Plugin> DescribeService for Service<P> {
@@ -34,7 +37,26 @@ impl<P: Plugin> DescribeService for Service<P> {
             version: server.version.clone(),
             interfaces: interfaces.into_iter().flatten().map(i32::from).collect(),
             source_access: source_access.into(),
+            schemas: Some(server.schemas.clone()),
+            reads_spellings: true,
         }))
+    }
+}
+
+#[tonic::async_trait]
+impl<P: Plugin> ValidateService for Service<P> {
+    async fn validate(&self, call: Request<ValidateRequest>) -> Reply<ValidateResponse> {
+        let request = call.into_inner();
+        let check = match request.scope() {
+            Scope::Config => Some(check::findings::<P::Config> as check::Check),
+            Scope::TargetConfig => Some(check::findings::<P::TargetConfig> as _),
+            Scope::ApplicationConfig => Some(check::findings::<P::ApplicationConfig> as _),
+            Scope::StageOptions => self.0.server.stage_checks.get(&request.stage).copied(),
+            Scope::Unspecified => None,
+        };
+        let check = check.ok_or_else(|| not_offered("a check of these settings"))?;
+        let settings = crate::decode::tree(&request.settings).map_err(internal)?;
+        Ok(Response::new(ValidateResponse { findings: check(settings) }))
     }
 }
 

@@ -20,6 +20,9 @@ pub(crate) struct ApplicationConfig {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Input {
+    /// Accepted, and without effect: no kubectl is run.
+    #[serde(rename = "kubectlVersion")]
+    _kubectl_version: String,
     pub(crate) manifests: Vec<String>,
     pub(crate) namespace: String,
     pub(crate) auto_create_namespace: bool,
@@ -61,6 +64,9 @@ impl Input {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct MultiTarget {
+    /// Accepted, and without effect: no kubectl is run.
+    #[serde(rename = "kubectlVersion")]
+    _kubectl_version: String,
     pub(crate) target: TargetName,
     manifests: Vec<String>,
     kustomize_dir: String,

@@ -90,6 +90,9 @@ pub(crate) struct TargetConfig {
     #[serde(rename = "masterURL")]
     pub(crate) master_url: String,
     pub(crate) app_state_informer: Informer,
+    /// Accepted, and without effect: no kubectl is run.
+    #[serde(rename = "kubectlVersion")]
+    _kubectl_version: String,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -8,7 +8,9 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, Visitor};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::{Entry, Flaw, Node, Scalar, Value, printable};
 
@@ -19,7 +21,13 @@ const NODE_BYTES: usize = 64;
 /// The limit is serde_yaml's own.
 pub(super) const TOO_DEEP: &str = "values are nested more than 128 levels deep";
 
+/// serde_yaml hides every `!!` tag and reports the others. So this one is exchanged for a private
+/// tag, and put back wherever it turns out to have been text.
+const BINARY: &str = "!!binary";
+const BINARY_STAND_IN: &str = "!bin~7Zq";
+
 pub(super) fn documents(source: &str) -> Vec<Result<Node, Flaw>> {
+    let source = &source.replace(BINARY, BINARY_STAND_IN);
     let line_ends: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
     let mut survey = Survey { shapes: VecDeque::new(), budget: Budget(MAX_EXPANDED_BYTES) };
     let mut builder = Builder {
@@ -61,7 +69,7 @@ fn explain(error: &serde_yaml::Error, source: &str) -> Flaw {
         format!("the file is too large once its aliases are expanded; the limit is {limit} MiB")
     } else if said.contains(Survey::TAGGED) {
         "YAML tags are not supported; quote a value that starts with `!`".to_owned()
-    } else if said.contains("invalid value") {
+    } else if said.contains("invalid value") || said.contains("invalid type") {
         // serde_yaml's own words would quote the value.
         "the value does not fit its `!!` tag".to_owned()
     } else if said.contains("unknown anchor") || said.contains("scanning an alias") {
@@ -97,6 +105,7 @@ enum Shape {
     /// A scalar that serde_yaml itself takes for a null, a boolean or a number.
     Typed,
     Text,
+    Binary,
     List,
     Map,
 }
@@ -168,8 +177,12 @@ impl<'de> Visitor<'de> for &mut Survey {
         Ok(())
     }
 
-    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<(), A::Error> {
-        Err(de::Error::custom(Survey::TAGGED))
+    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<(), A::Error> {
+        let (tag, value) = tagged.variant::<String>()?;
+        if tag != BINARY_STAND_IN[1..] {
+            return Err(de::Error::custom(Survey::TAGGED));
+        }
+        self.note(Shape::Binary, value.newtype_variant::<String>()?.len())
     }
 }
 
@@ -194,6 +207,17 @@ impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
             Shape::Nothing => self.scalar("", true),
             Shape::List | Shape::Map => node.deserialize_any(self),
             Shape::Text => node.deserialize_str(self),
+            Shape::Binary => {
+                let encoded = node.deserialize_str(&mut *self)?;
+                let joined: String = encoded.text().unwrap_or("").split_whitespace().collect();
+                let Some(Ok(text)) = STANDARD.decode(joined).ok().map(String::from_utf8) else {
+                    let cause = "`!!binary` must be UTF-8 text in base64; for other bytes, leave \
+                        the tag out and use a field that takes base64";
+                    self.flaw = Some(Flaw::new(encoded.line, cause));
+                    return Err(de::Error::custom("invalid binary"));
+                };
+                self.scalar(&text, false)
+            }
             Shape::Typed => node.deserialize_str(self).map(|mut node| {
                 if let Value::Scalar(scalar) = &mut node.value {
                     scalar.plain = true;
@@ -207,7 +231,8 @@ impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
 impl Builder<'_> {
     fn scalar<E: de::Error>(&mut self, text: &str, plain: bool) -> Result<Node, E> {
         self.budget.spend(text.len())?;
-        Ok(Node { line: self.line, value: Value::Scalar(Scalar { text: text.to_owned(), plain }) })
+        let text = text.replace(BINARY_STAND_IN, BINARY);
+        Ok(Node { line: self.line, value: Value::Scalar(Scalar { text, plain }) })
     }
 }
 

@@ -1,14 +1,14 @@
 //! What an unquoted word means, by the YAML 1.1 rules that Kubernetes and PipeCD follow.
 
 #[derive(Clone)]
-pub(crate) struct Scalar {
-    pub(crate) text: String,
+pub struct Scalar {
+    pub text: String,
     /// Written without quotes, so it may mean something other than text.
-    pub(crate) plain: bool,
+    pub plain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Meaning {
+pub enum Meaning {
     Null,
     Bool(bool),
     Integer(i128),
@@ -17,13 +17,13 @@ pub(crate) enum Meaning {
 }
 
 impl Scalar {
-    pub(crate) fn meaning(&self) -> Meaning {
+    pub fn meaning(&self) -> Meaning {
         if self.plain { Meaning::of(&self.text) } else { Meaning::Text }
     }
 }
 
 impl Meaning {
-    pub(crate) fn of(word: &str) -> Self {
+    pub fn of(word: &str) -> Self {
         match word {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Self::Bool(true),

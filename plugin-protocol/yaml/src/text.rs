@@ -1,5 +1,8 @@
 //! Turns a file, however an editor saved it, into the plain text that the parser expects.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -8,7 +11,7 @@ use serde::de::IgnoredAny;
 use super::Flaw;
 
 /// Real files are a few kilobytes.
-pub(crate) const MAX_FILE_BYTES: usize = 4 << 20;
+pub const MAX_FILE_BYTES: usize = 4 << 20;
 
 /// The parser scans a whole document before it checks the depth, in time that grows with the
 /// square of the open brackets. This rough count, which sees those in strings too, comes first.
@@ -46,17 +49,46 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Flaw> {
 }
 
 /// Whatever can be read of a file that may have been refused.
-pub(crate) fn decode_lossy(bytes: &[u8]) -> String {
+pub fn decode_lossy(bytes: &[u8]) -> String {
     with_unix_lines(&to_unicode(&bytes[..bytes.len().min(MAX_FILE_BYTES)]).0)
 }
 
-/// The text, and whether all of it could be decoded. Without a byte order mark, UTF-16 shows in
-/// the zero half of the first character.
+/// Stops one byte past the limit, which is enough to tell that the file is over it.
+pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// `text` with the encoding, byte order mark and line endings that `original` has.
+pub fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
+    let before = to_unicode(original).0;
+    let mark = if before.starts_with('\u{FEFF}') { "\u{FEFF}" } else { "" };
+    let ending = ["\r\n", "\n", "\r"].into_iter().filter_map(|end| Some((before.find(end)?, end)));
+    let ending = ending.min_by_key(|(at, _)| *at).map_or("\n", |(_, end)| end);
+    let text = mark.to_owned() + &text.replace('\n', ending);
+    match utf16(original) {
+        Some(unit) => {
+            text.encode_utf16().flat_map(|u| unit(u.to_ne_bytes()).to_ne_bytes()).collect()
+        }
+        None => text.into_bytes(),
+    }
+}
+
+/// How to read a unit, if this is UTF-16. Without a byte order mark, that shows in the zero half of
+/// the first character.
+fn utf16(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
+    match bytes {
+        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Some(u16::from_le_bytes),
+        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Some(u16::from_be_bytes),
+        _ => None,
+    }
+}
+
+/// The text, and whether all of it could be decoded.
 fn to_unicode(bytes: &[u8]) -> (String, bool) {
-    let unit = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => u16::from_be_bytes,
-        _ => return (String::from_utf8_lossy(bytes).into_owned(), str::from_utf8(bytes).is_ok()),
+    let Some(unit) = utf16(bytes) else {
+        return (String::from_utf8_lossy(bytes).into_owned(), str::from_utf8(bytes).is_ok());
     };
     let (pairs, odd_byte) = bytes.as_chunks();
     let units: Vec<u16> = pairs.iter().copied().map(unit).collect();

@@ -1,0 +1,74 @@
+//! What is wrong between applications: a name used twice, and dependencies that cannot be met.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use penstock_config::{Application, Concern, Document, closest};
+
+pub(super) fn check(mut documents: Vec<&mut Document<Application>>) {
+    let named = documents.iter().enumerate().filter_map(|(position, document)| {
+        Some((position, &**document, document.value.as_ref().filter(|app| !app.name.is_empty())?))
+    });
+    let (mut holders, mut needs, mut problems) = (HashMap::new(), HashMap::new(), Vec::new());
+    for (position, document, application) in named.clone() {
+        let home = if document.has("/spec/name") { "/spec/name" } else { "/metadata/name" };
+        let own = document.problem(Concern::Invalid, home, "");
+        let name = application.name.as_str();
+        needs.entry(name).or_insert(&application.depends_on[..]);
+        let (file, line) = holders.entry(name).or_insert((own.file.clone(), own.line));
+        // The loader reports a clash inside one file.
+        if *file != own.file {
+            let clash = format!(
+                "{name} is already the name in {file}:{}; choose another",
+                line.unwrap_or(1)
+            );
+            problems.push((position, document.problem(Concern::Invalid, home, clash)));
+        }
+    }
+    for (position, document, application) in named {
+        for (index, needed) in application.depends_on.iter().enumerate() {
+            let (concern, cause) = if !needs.contains_key(needed.as_str()) {
+                // It may be in another repository.
+                let meant = closest(needed, needs.keys().copied());
+                let advice =
+                    meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+                (Concern::Doubtful, format!("these files have no application {needed}{advice}"))
+            } else if let Some(way) = way(&needs, needed, &application.name) {
+                let cycle = format!("{} -> {}", application.name, way.join(" -> "));
+                (
+                    Concern::Invalid,
+                    format!("the dependency cycle {cycle} can never be deployed; remove a link"),
+                )
+            } else {
+                continue;
+            };
+            problems.push((
+                position,
+                document.problem(concern, &format!("/spec/dependsOn/{index}"), cause),
+            ));
+        }
+    }
+    for (position, problem) in problems {
+        documents[position].problems.push(problem);
+    }
+}
+
+/// The shortest chain of dependencies that leads from one application to another, with both ends.
+fn way<'a>(needs: &HashMap<&str, &'a [String]>, from: &'a str, to: &str) -> Option<Vec<&'a str>> {
+    let (mut queue, mut seen) = (VecDeque::from([from]), HashSet::from([from]));
+    let mut came_from = HashMap::new();
+    while let Some(name) = queue.pop_front() {
+        if name == to {
+            let mut way: Vec<_> =
+                std::iter::successors(Some(name), |at| came_from.get(at).copied()).collect();
+            way.reverse();
+            return Some(way);
+        }
+        for next in needs.get(name).copied().unwrap_or_default() {
+            if seen.insert(next) {
+                came_from.insert(next.as_str(), name);
+                queue.push_back(next);
+            }
+        }
+    }
+    None
+}
