@@ -182,6 +182,11 @@ impl World {
     }
 
     #[track_caller]
+    pub(crate) fn events_of_kind(&self, kind: &str) -> Vec<Value> {
+        self.events().into_iter().filter(|event| event["kind"] == kind).collect()
+    }
+
+    #[track_caller]
     pub(crate) fn until_logged(&self, part: &str) {
         wait_until(&format!("the daemon to log `{part}`"), || self.log().contains(part));
     }

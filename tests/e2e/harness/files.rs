@@ -67,6 +67,10 @@ pub(crate) fn script(run: &str) -> Value {
     json!({"name": "SCRIPT_RUN", "with": {"run": run}})
 }
 
+pub(crate) fn wait(duration: &str) -> Value {
+    json!({"name": "WAIT", "with": {"duration": duration}})
+}
+
 /// A script that runs the step `name`, and on a rollback the step `undo-NAME`. See the ledger.
 pub(crate) fn step(name: &str) -> Value {
     let undo = format!("$E2E_WORLD/step undo-{name}");

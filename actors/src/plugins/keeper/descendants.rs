@@ -31,9 +31,12 @@ impl Descendants {
         Self { mark, ancestor: None, known: HashSet::new() }
     }
 
-    /// Asks those running now to stop, and at the deadline kills whatever is running then.
+    /// Asks them to stop, and at the deadline kills whatever is running then.
+    ///
+    /// What a process starts after it was asked is its clean-up, and is left to it. But once that
+    /// process has gone its children are asked too: it may have forked just before the signal.
     pub(super) fn end(mut self, deadline: Instant) -> std::io::Result<()> {
-        let mut signal = Some(Signal::Term);
+        let mut asked = HashSet::new();
         loop {
             let mut system = System::new().map_err(std::io::Error::other)?;
             let wanted =
@@ -43,8 +46,15 @@ impl Descendants {
             if Instant::now() >= deadline {
                 // One that became another user cannot be killed, and must not be awaited for ever.
                 running.retain(|process| process.kill());
-            } else if let Some(signal) = signal.take() {
-                running.iter().for_each(|process| _ = process.kill_with(signal));
+            } else {
+                let attended = |process| {
+                    lineage(system.processes(), process).any(|one| asked.contains(&identity(one)))
+                };
+                let unasked: Vec<_> = running.iter().filter(|process| !attended(process)).collect();
+                for process in unasked {
+                    process.kill_with(Signal::Term);
+                    asked.insert(identity(process));
+                }
             }
             if running.is_empty() {
                 return Ok(());
@@ -56,20 +66,29 @@ impl Descendants {
     /// Parents first: a shell whose child died first would go on to its next command.
     fn find<'a>(&mut self, all: &'a HashMap<Pid, Process>) -> Vec<&'a Process> {
         let own = Pid::from_u32(std::process::id());
-        let lineage = |process: &'a Process| {
-            std::iter::successors(Some(process), |child| all.get(&child.parent()?)).take(all.len())
-        };
         let is_root = |process: &Process| {
             Some(process.pid()) == self.ancestor
                 || process.environ().contains(&self.mark)
-                || self.known.contains(&(process.pid(), process.start_time()))
+                || self.known.contains(&identity(process))
         };
         let mut found: Vec<_> = (all.values())
             .filter(|process| process.status() != ProcessStatus::Zombie)
-            .filter(|process| process.pid() != own && lineage(process).any(is_root))
+            .filter(|process| process.pid() != own && lineage(all, process).any(is_root))
             .collect();
-        found.sort_by_cached_key(|process| lineage(process).count());
-        self.known = found.iter().map(|process| (process.pid(), process.start_time())).collect();
+        found.sort_by_cached_key(|process| lineage(all, process).count());
+        self.known = found.iter().map(|process| identity(process)).collect();
         found
     }
+}
+
+/// The process, its parent, and so on upwards.
+fn lineage<'a>(
+    all: &'a HashMap<Pid, Process>,
+    process: &'a Process,
+) -> impl Iterator<Item = &'a Process> {
+    std::iter::successors(Some(process), |child| all.get(&child.parent()?)).take(all.len())
+}
+
+fn identity(process: &Process) -> (Pid, u64) {
+    (process.pid(), process.start_time())
 }
