@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::routing::{get, post};
 use penstock_actors::Services;
 
@@ -69,6 +70,9 @@ pub fn router(services: Arc<Services>, options: Options) -> Router {
             api.layer(axum::middleware::from_fn_with_state(admin_token, auth::require)),
         )
         .fallback(async || ApiError::not_found("there is no such route"))
+        .method_not_allowed_fallback(async || {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .with_state(services)
 }

@@ -73,6 +73,5 @@ fn its_stage_runs_again_after_any_death_and_can_be_cancelled() {
     world.start();
     until_attempt(&world, 4);
     world.act("cancel", &running);
-    eprintln!("{}", world.log()); // TEMP
     assert_eq!(stage_statuses(&world.ended("shop", &commit)), ["GREET CANCELLED"]);
 }

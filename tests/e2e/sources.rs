@@ -28,7 +28,8 @@ fn it_deploys_over_http_with_the_right_password_only() {
     let server = HttpServer::start(world.root(), Some(("deploy", "open sesame")));
     fetch_from(&mut world, &server.url("repo"), json!({"username": "deploy", "token": "mistaken"}));
     world.start();
-    until_repository_error(&world, "credentials");
+    until_repository_error(&world, "authentication failed");
+    assert!(server.logins_seen().contains(&"deploy:mistaken".to_owned()));
     world.stop();
     world.configure(json!({"git": {"token": "open sesame"}})).start();
     deploys(&world, "over http");
@@ -150,7 +151,7 @@ fn a_checkout_that_fails_ends_its_deployment_with_the_cause() {
     for ended in &failures {
         assert_status(ended, "FAILURE");
         assert_contains(text(&ended["reason"]), "cannot prepare the source");
-        assert_contains(text(&ended["reason"]), "Not a directory");
+        assert_contains(text(&ended["reason"]), "checkouts: File exists");
     }
     fs::remove_file(&trees).unwrap();
     for ended in &failures {

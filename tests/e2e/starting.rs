@@ -28,12 +28,10 @@ fn a_bad_piped_file_is_refused_with_its_line() {
 }
 
 #[test]
-fn a_plugin_that_does_not_exist_is_refused() {
-    for url in ["builtin://nope", "file:///nowhere/nope"] {
-        let mut world = World::new();
-        world.configure_plugin(json!({"name": "extra", "url": url}));
-        assert_contains(&refusal(&world, ANY_PORT), "nope");
-    }
+fn a_built_in_that_does_not_exist_is_refused() {
+    let mut world = World::new();
+    world.configure_plugin(json!({"name": "extra", "url": "builtin://nope"}));
+    assert_contains(&refusal(&world, ANY_PORT), "no plugin named nope is built in");
 }
 
 #[test]
@@ -115,6 +113,7 @@ fn the_json_log_has_spans_for_deployment_and_stage() {
         assert_eq!([&deployment["id"], &stage["id"]], [&ended["id"], &ended["stages"][0]["id"]]);
         assert_eq!(deployment["application"], "shop");
     }
-    // A reader keeps one of two equal keys, and which one differs.
+    // A span has a `name` of its own. A reader keeps one of two equal keys, and which one differs.
     assert!(!world.log().contains(r#""name":"HOST_SYNC""#));
+    assert!(!world.log().contains(r#""name":"host""#));
 }

@@ -82,7 +82,7 @@ impl StreamHandler<()> for StageExecutor {
 async fn perform(services: Arc<Services>, deployment: Deployment, work: Work) {
     let span = |Attempt { stage, number, .. }| {
         let name = deployment.stage(stage).map(|(plan, _)| plan.name.as_str());
-        tracing::info_span!("stage", id = %stage, name, attempt = number)
+        tracing::info_span!("stage", id = %stage, kind = name, attempt = number)
     };
     match work {
         Work::Start(attempt) => {

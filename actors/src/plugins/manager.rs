@@ -38,7 +38,7 @@ impl Actor for PluginManager {
 
     fn started(&mut self, _: &mut Context<Self>) {
         for plugin in self.services.plugins.all() {
-            let span = tracing::info_span!("plugin", name = plugin.name());
+            let span = tracing::info_span!("plugin", id = plugin.name());
             let tending = tend(self.services.clone(), plugin.clone());
             self.tended.push(self.life.spawn(tending.instrument(span)));
         }

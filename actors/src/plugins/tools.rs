@@ -51,9 +51,11 @@ impl Tools {
         // Beside its destination, so that it arrives whole by a rename.
         tokio::fs::create_dir_all(&self.directory).await?;
         let work = tempfile::Builder::new().prefix(".installing-").tempdir_in(&self.directory)?;
-        let (scratch, result) = (work.path().join("tmp"), work.path().join("tool"));
-        tokio::fs::create_dir(&scratch).await?;
-        run(&script(tool, &scratch, &result)?, &work.path().join("output"), mark).await?;
+        let result = work.path().join("tool");
+        tokio::fs::create_dir(work.path().join("tmp")).await?;
+        let (shown, _link) = plain_path_to(work.path())?;
+        let script = script(tool, &shown.join("tmp"), &shown.join("tool"))?;
+        run(&script, &work.path().join("output"), mark).await?;
         let made = tokio::fs::File::open(&result).await;
         let made = made.map_err(|error| format!("its script did not write OutPath: {error}"))?;
         made.set_permissions(PermissionsExt::from_mode(0o755)).await?;
@@ -61,6 +63,20 @@ impl Tools {
         tokio::fs::rename(&result, &path).await?;
         Ok(path)
     }
+}
+
+/// Scripts use their paths unquoted, so a directory that the shell would misread goes by a link.
+fn plain_path_to(directory: &Path) -> std::io::Result<(PathBuf, Option<tempfile::TempDir>)> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    if directory.to_str().is_some_and(|path| path.chars().all(plain)) {
+        return Ok((directory.to_owned(), None));
+    }
+    let private = PermissionsExt::from_mode(0o700);
+    let holder =
+        tempfile::Builder::new().prefix("penstock-").permissions(private).tempdir_in("/tmp")?;
+    let link = holder.path().join("work");
+    std::os::unix::fs::symlink(directory, &link)?;
+    Ok((link, Some(holder)))
 }
 
 fn script(tool: &InstallToolRequest, scratch: &Path, result: &Path) -> Result<String, Error> {
