@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::apply::{CONFLICTS_MAX, rank};
 use crate::cluster::{Kind, Refusal};
+use crate::inventory::Role;
 use crate::object::Key;
 use crate::site::{Site, concurrently};
 
@@ -45,13 +46,16 @@ pub(crate) async fn find(site: &Site<'_>, key: &Key) -> Result<Found> {
     Ok(Found::Nothing)
 }
 
-/// Says so, and lets go of the object, if it has opted out of deletion.
+/// Says so, and lets go of the object, if it has opted out of deletion. A variant's copy cannot:
+/// it only inherits the annotation.
 pub(crate) async fn release_if_opted_out(site: &mut Site<'_>, live: &Value) -> bool {
-    let opted =
-        OPT_OUTS.iter().find(|(name, value)| live["metadata"]["annotations"][name] == *value);
+    let (key, annotations) = (Key::of(live), &live["metadata"]["annotations"]);
+    let role = site.inventory.objects.get(&key).map(|entry| entry.role);
+    let opted = OPT_OUTS.iter().find(|(name, value)| annotations[name] == *value);
+    let opted = opted.filter(|_| !matches!(role, Some(Role::Canary | Role::Baseline)));
     if let Some((name, value)) = opted {
-        site.say(format!("Keeping {}: it has `{name}: {value}`", Key::of(live))).await;
-        site.inventory.objects.remove(&Key::of(live));
+        site.say(format!("Keeping {key}: it has `{name}: {value}`")).await;
+        site.inventory.objects.remove(&key);
     }
     opted.is_some()
 }

@@ -2,4 +2,9 @@
 
 mod rig;
 
+mod adoption;
+mod crashes;
+mod pipelines;
+mod prune;
 mod sync;
+mod targets;

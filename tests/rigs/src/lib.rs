@@ -22,7 +22,7 @@ mod programs;
 mod ssh;
 mod workload;
 
-pub use cluster::{Cluster, ClusterApi};
+pub use cluster::{Cluster, ClusterApi, Fate, Front};
 pub use disk::Disk;
 pub use git::Git;
 pub use http::HttpServer;

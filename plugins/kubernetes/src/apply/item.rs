@@ -154,11 +154,8 @@ pub(crate) fn encode_string_data(object: &mut Object) {
     else {
         return;
     };
-    let encode = |(key, value): (&String, &Value)| {
-        Some((key.clone(), BASE64_STANDARD.encode(value.as_str()?)))
-    };
-    // The server has the words for a value that is not a string.
-    let Some(encoded) = plain.iter().map(encode).collect::<Option<Vec<_>>>() else { return };
+    let encode = |(key, value): (&String, _)| (key.clone(), BASE64_STANDARD.encode(text(value)));
+    let encoded: Vec<_> = plain.iter().map(encode).collect();
     object.remove(&["stringData"]);
     for (key, value) in encoded {
         object.set(&["data", &key], value);

@@ -30,9 +30,10 @@ pub(crate) async fn write(site: &Site<'_>, item: &Item) -> Result<Written> {
             result => break result.with_context(|| format!("cannot apply {}", item.object))?,
         }
     };
-    let done = if item.lasting().is_some() { "Applied" } else { "Created" };
+    let is_new = item.lasting().is_none();
+    let done = if is_new { "Created" } else { "Applied" };
     site.say(format!("{done} {}", item.object.key())).await;
-    Ok(Written { kind: item.kind.clone(), live })
+    Ok(Written { kind: item.kind.clone(), live, is_new })
 }
 
 async fn attempt(site: &Site<'_>, item: &Item, reread: bool) -> Result<Value> {
@@ -64,6 +65,11 @@ pub(super) async fn send(
     let mut object = item.object.clone();
     if let Some(live) = live.filter(|_| item.autoscaled) {
         replicas::leave_alone(&mut object, live, verb == Verb::Replace);
+        // The size that was read may be stale by the time that it is written.
+        if mode == Mode::Real && object.json["spec"].get("replicas").is_some() {
+            object
+                .set(&["metadata", "resourceVersion"], live["metadata"]["resourceVersion"].clone());
+        }
     }
     match (verb, live) {
         (Verb::Replace, Some(live)) => {

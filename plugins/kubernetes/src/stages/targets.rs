@@ -17,6 +17,13 @@ pub(super) async fn on_each<'a, F: Future<Output = Result<()>>>(
     run: impl Fn(&'a Target<Kubernetes>) -> F,
 ) -> Result<()> {
     let all = stage.application().targets();
+    for name in input.multi_targets.iter().map(|own| &own.target.name) {
+        if all.iter().all(|target| target.name() != name) {
+            let warning =
+                format!("input.multiTargets names {name}, which spec.deployTargets does not");
+            stage.log().error(warning).await;
+        }
+    }
     let mut failures = Vec::new();
     if order.is_empty() {
         let chosen = all.iter().filter(|target| input.includes(target.name()));

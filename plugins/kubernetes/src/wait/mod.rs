@@ -1,9 +1,9 @@
 //! Waits on watches until what was written is healthy, and fails as soon as it plainly will not be.
 
 mod pods;
+mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Duration;
 
 use anyhow::bail;
 use futures_util::stream::{BoxStream, select_all};
@@ -16,23 +16,22 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::cluster::{Kind, explain};
-use crate::health::{Health, assess};
+use crate::health::Health;
 use crate::marks;
-use crate::object::{Key, items, text};
-use crate::site::{Site, listed};
+use crate::object::{Key, text};
+use crate::site::{Site, fail_on};
 use pods::Pods;
+use verdict::verdict;
 
 /// A watch is given up after this many errors in a row, which with its backoff is some minutes.
 const WATCH_ERRORS_MAX: u32 = 10;
-
-/// A Deployment goes on saying that an earlier rollout ran out of time until this one has got
-/// somewhere. After this long, it is believed.
-const STALE_FAILURE_TIME: Duration = Duration::from_secs(60);
 
 /// An object as the server returned it from a write.
 pub(crate) struct Written {
     pub(crate) kind: Kind,
     pub(crate) live: Value,
+    /// Whether the write created it.
+    pub(crate) is_new: bool,
 }
 
 struct Awaited<'a> {
@@ -84,7 +83,7 @@ struct Waiting<'a> {
 
 impl Waiting<'_> {
     async fn run(&mut self) -> Result<()> {
-        self.review().await?;
+        let mut reviewed = self.review().await?;
         let mut feeds = self.feeds().await?;
         let streams = feeds.iter().enumerate().map(|(index, feed)| -> BoxStream<'static, News> {
             let api = self.site.cluster.api(&feed.kind, &feed.namespace);
@@ -95,9 +94,8 @@ impl Waiting<'_> {
         });
         let mut news = select_all(streams.collect::<Vec<_>>());
         while !self.pending.is_empty() {
-            let doubt_ends =
-                Some(self.started + STALE_FAILURE_TIME).filter(|end| *end > Instant::now());
-            let mut next = match doubt_ends {
+            let turns = verdict::TURNS.map(|turn| self.started + turn);
+            let mut next = match turns.into_iter().find(|turn| *turn > reviewed) {
                 Some(end) => timeout_at(end, news.next()).await.unwrap_or_default(),
                 None => news.next().await,
             };
@@ -106,14 +104,14 @@ impl Waiting<'_> {
                 self.take_in(&mut feeds[index], event).await?;
                 next = news.next().now_or_never().flatten();
             }
-            self.review().await?;
+            reviewed = self.review().await?;
         }
         Ok(())
     }
 
     async fn feeds(&self) -> Result<Vec<Feed>> {
         let mut groups = HashMap::<_, Vec<&Value>>::new();
-        for Awaited { written: Written { kind, live }, .. } in self.pending.values() {
+        for Awaited { written: Written { kind, live, .. }, .. } in self.pending.values() {
             let namespace = text(&live["metadata"]["namespace"]);
             groups.entry((kind.clone(), namespace, false)).or_default().push(live);
             for (api_version, kind) in pods::kinds_beneath(live) {
@@ -182,7 +180,8 @@ impl Waiting<'_> {
             self.pods.see(&live, deleted);
         } else if let Some(awaited) = self.pending.get_mut(uid) {
             feed.listed.insert(uid.to_owned());
-            if verdict(&awaited.latest) == Health::Healthy {
+            if verdict(awaited.written, &awaited.latest, self.started.elapsed()) == Health::Healthy
+            {
                 return Ok(());
             } else if deleted {
                 return vanished(&live);
@@ -212,32 +211,31 @@ impl Waiting<'_> {
         Ok(())
     }
 
-    async fn review(&mut self) -> Result<()> {
+    /// Gives the time as of which it judged.
+    async fn review(&mut self) -> Result<Instant> {
+        let now = Instant::now();
         let (mut healthy, mut failures) = (Vec::new(), Vec::new());
         for (uid, awaited) in &mut self.pending {
             let (live, key) = (&awaited.latest, Key::of(&awaited.latest));
-            let is_doubtful = self.started.elapsed() < STALE_FAILURE_TIME
-                && key.kind == "Deployment"
-                && progress(live) == progress(&awaited.written.live);
-            let state = match (verdict(live), self.pods.blame(live)) {
-                (Health::Healthy, _) => {
-                    healthy.push(uid.clone());
-                    if awaited.progress.is_empty() {
+            let state =
+                match (verdict(awaited.written, live, now - self.started), self.pods.blame(live)) {
+                    (Health::Healthy, _) => {
+                        healthy.push(uid.clone());
+                        if awaited.progress.is_empty() {
+                            continue;
+                        }
+                        if pods::runs_to_an_end(live) { "complete" } else { "healthy" }.to_owned()
+                    }
+                    (_, Some(why)) => {
+                        failures.push(format!("{key}: {why}"));
                         continue;
                     }
-                    if pods::runs_to_an_end(live) { "complete" } else { "healthy" }.to_owned()
-                }
-                (_, Some(why)) => {
-                    failures.push(format!("{key}: {why}"));
-                    continue;
-                }
-                (Health::Failed(why), None) if !is_doubtful => {
-                    failures.push(format!("{key}: {why}{}", self.pods.last_words(live)));
-                    continue;
-                }
-                (Health::Failed(_), None) => "recovering from an earlier failure".to_owned(),
-                (Health::Progressing(why), None) => why,
-            };
+                    (Health::Failed(why), None) => {
+                        failures.push(format!("{key}: {why}{}", self.pods.last_words(live)));
+                        continue;
+                    }
+                    (Health::Progressing(why), None) => why,
+                };
             if state != awaited.progress {
                 self.site.say(format!("{key}: {state}")).await;
                 awaited.progress = state;
@@ -245,28 +243,8 @@ impl Waiting<'_> {
             self.pods.unblock(self.site, live).await?;
         }
         self.pending.retain(|uid, _| !healthy.contains(uid));
-        if !failures.is_empty() {
-            bail!("{}", listed(&failures, "; "));
-        }
-        Ok(())
+        fail_on(&failures).map(|()| now)
     }
-}
-
-fn verdict(live: &Value) -> Health {
-    match assess(live) {
-        Health::Healthy
-            if live["kind"] == "Pod"
-                && pods::runs_to_an_end(live)
-                && live["status"]["phase"] != "Succeeded" =>
-        {
-            Health::Progressing("not complete yet".into())
-        }
-        health => health,
-    }
-}
-
-fn progress(deployment: &Value) -> Option<&Value> {
-    items(&deployment["status"]["conditions"]).iter().find(|one| one["type"] == "Progressing")
 }
 
 fn vanished(live: &Value) -> Result<()> {

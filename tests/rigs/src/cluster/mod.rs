@@ -4,6 +4,7 @@
 //! webhooks are stored and never called, and conversion webhooks and aggregated APIs fail at once.
 
 mod api;
+mod front;
 mod kubelet;
 
 use std::{
@@ -22,6 +23,7 @@ use serde_json::json;
 
 use crate::{programs, require};
 pub use api::ClusterApi;
+pub use front::{Fate, Front};
 
 const TOKEN_BYTES: usize = 16;
 const START_TIME_MAX: Duration = Duration::from_secs(600);
