@@ -127,7 +127,7 @@ async fn elsewhere(site: &Site<'_>, item: &Item) -> Result<Verdict> {
     stand_in.set(&["metadata", "namespace"], site.cluster.default_namespace());
     if site.live(&stand_in).await.is_ok_and(|live| live.is_none())
         && let Err(error) = site.cluster.apply(&item.kind, &stand_in.json, Mode::DryRun).await
-        && (Refusal::code(&error) == Some(500) || error.to_string().contains(" is invalid: "))
+        && matches!(Refusal::code(&error), Some(422 | 500))
         && !["webhook", "Policy"].iter().any(|local| error.to_string().contains(local))
     {
         return Ok(Verdict::Refused(format!("{}: {error}", item.object)));
