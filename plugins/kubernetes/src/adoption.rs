@@ -11,7 +11,7 @@ use crate::marks;
 use crate::object::{Object, items, text};
 use crate::site::{Site, concurrently};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// How many objects are asked for their ids, workloads first.
 const WITNESSES_MAX: usize = 32;
@@ -69,7 +69,7 @@ pub(crate) fn take_over(live: &Value) -> Option<Value> {
     Some(kept.into())
 }
 
-fn is_our_apply(entry: &Value) -> bool {
+pub(crate) fn is_our_apply(entry: &Value) -> bool {
     entry["manager"] == MANAGER && entry["operation"] == "Apply"
 }
 
@@ -86,7 +86,7 @@ fn wrote(entry: &Value, annotation: &str) -> bool {
 }
 
 /// What kubectl was last given, in the shape that it has on the server.
-fn last_applied(live: &Value) -> Option<Object> {
+pub(crate) fn last_applied(live: &Value) -> Option<Object> {
     let json =
         serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
     let mut manifest = Object::new(json, "");
@@ -116,7 +116,7 @@ fn narrow(fields: &mut Value, manifest: &Value) {
     });
 }
 
-fn unite(fields: &mut Value, more: &Value) {
+pub(crate) fn unite(fields: &mut Value, more: &Value) {
     let (Value::Object(fields), Value::Object(more)) = (fields, more) else { return };
     for (step, below) in more {
         unite(fields.entry(step).or_insert_with(|| json!({})), below);

@@ -96,6 +96,11 @@ pub(crate) fn is_one_off(object: &Object) -> bool {
     object.name().is_empty() || words(object, PHASES).contains(&"Sync")
 }
 
+/// Whether it is applied with the rest and meant to stay.
+pub(crate) fn is_lasting(object: &Object) -> bool {
+    !is_one_off(object) && !never_runs(object) && matches!(Hook::of(object), Ok(None))
+}
+
 fn words<'a>(object: &'a Object, annotations: [&str; 2]) -> Vec<&'a str> {
     let list = annotations.iter().find_map(|key| object.annotation(key)).unwrap_or_default();
     list.split(',').map(str::trim).filter(|word| !word.is_empty()).collect()

@@ -2,18 +2,22 @@
 //!
 //! A stage ([`stages`]) renders an application's manifests, and on each target [`apply`]s them and
 //! [`wait`]s for their health. The [`inventory`] says what may be pruned, and the [`undo`] record
-//! what a rollback restores.
+//! what a rollback restores. Between deployments, [`live`] watches what runs and [`drift`] compares
+//! it with Git.
 
 mod adoption;
 mod apply;
 mod cluster;
 mod config;
+mod drift;
 mod health;
 mod hooks;
 mod inventory;
+mod live;
 mod marks;
 mod object;
 mod pods;
+mod preview;
 mod prune;
 mod removal;
 mod render;
@@ -22,6 +26,7 @@ mod routing;
 mod site;
 mod stages;
 mod strategy;
+mod traffic;
 mod undo;
 mod variants;
 mod versions;
@@ -32,22 +37,31 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use penstock_sdk::{
-    Change, Deployment, Outcome, Pipeline, PlannedStage, Plugin, QuickSync, Result, Server,
-    SourceAccess, Stage, Stages, Strategy, Version,
+    Application, Change, Changes, Deployment, Drift, LiveReport, Livestate, Outcome, Pipeline,
+    PlannedStage, Plugin, Preview, QuickSync, Result, Server, SourceAccess, Stage, Stages,
+    Strategy, SyncState, TargetPreview, Traffic, Version, Weights,
 };
 
 pub use stages::STAGES;
 
 /// Runs the plugin. `args` leaves out the program's name.
 pub fn main(args: Vec<OsString>) -> ExitCode {
-    Server::new(Kubernetes::default(), env!("CARGO_PKG_VERSION"))
+    let (clusters, changes) = (Arc::default(), Changes::default());
+    let watcher = live::Watcher::new(Arc::clone(&clusters), changes.clone());
+    let plugin = Kubernetes { clusters, watcher, claims: Default::default() };
+    Server::new(plugin, env!("CARGO_PKG_VERSION"))
         .deployment()
+        .livestate()
+        .drift()
+        .preview()
+        .traffic()
+        .changes(changes)
         .source_access(SourceAccess::Read)
         .run(args)
 }
 
-#[derive(Default)]
 struct Kubernetes {
+    watcher: live::Watcher,
     clusters: Arc<cluster::Clusters>,
     claims: prune::Claims,
 }
@@ -84,5 +98,29 @@ impl Deployment for Kubernetes {
 
     async fn strategy(&self, change: &Change<Self>) -> Result<Option<Strategy>> {
         strategy::strategy(change).await
+    }
+}
+
+impl Livestate for Kubernetes {
+    async fn livestate(&self, application: &Application<Self>) -> Result<LiveReport> {
+        self.watcher.report(application).await
+    }
+}
+
+impl Drift for Kubernetes {
+    async fn detect(&self, application: &Application<Self>) -> Result<SyncState> {
+        drift::detect(&self.watcher, application).await
+    }
+}
+
+impl Preview for Kubernetes {
+    async fn preview(&self, application: &Application<Self>) -> Result<Vec<TargetPreview>> {
+        preview::preview(&self.clusters, application).await
+    }
+}
+
+impl Traffic for Kubernetes {
+    async fn traffic(&self, application: &Application<Self>) -> Result<Vec<Weights>> {
+        traffic::weights(&self.clusters, application).await
     }
 }

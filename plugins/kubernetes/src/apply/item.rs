@@ -17,10 +17,10 @@ use crate::site::{Site, concurrently};
 
 const ORDER: &str = "pipecd.dev/order";
 const REPLACE: &str = "pipecd.dev/sync-by-replace";
-const FORCE_REPLACE: &str = "pipecd.dev/force-sync-by-replace";
+pub(crate) const FORCE_REPLACE: &str = "pipecd.dev/force-sync-by-replace";
 
 /// On what is deleted and created anew: which stage did so, so that it does so once.
-const RUN: &str = "penstock.dev/run";
+pub(crate) const RUN: &str = "penstock.dev/run";
 
 /// A Job's name is also a label's value.
 const GENERATED_NAME_BYTES_MAX: usize = 63;

@@ -23,7 +23,7 @@ use crate::site::{Site, concurrently};
 use crate::undo::Undo;
 use crate::wait::{self, Written};
 
-pub(crate) use item::{Item, encode_string_data, rank, survey};
+pub(crate) use item::{FORCE_REPLACE, Item, RUN, encode_string_data, rank, survey};
 pub(crate) use replicas::Autoscalers;
 pub(crate) use write::{CONFLICTS_MAX, remove_and_wait, write};
 

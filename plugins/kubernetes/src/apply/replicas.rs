@@ -6,7 +6,7 @@ use anyhow::Context;
 use penstock_sdk::Result;
 use serde_json::Value;
 
-use crate::cluster::{MANAGER, Refusal};
+use crate::cluster::{Cluster, MANAGER, Refusal};
 use crate::object::{Key, Object, items, text};
 use crate::site::Site;
 
@@ -16,33 +16,47 @@ const KIND: &str = "HorizontalPodAutoscaler";
 pub(crate) struct Autoscalers(BTreeSet<[String; 3]>);
 
 impl Autoscalers {
-    /// Those among `objects`, and those that are live beside their workloads.
     pub(crate) async fn of(site: &Site<'_>, objects: &[Object]) -> Result<Self> {
+        let (autoscalers, forbidden) = Self::find(&site.cluster, objects).await?;
+        for error in forbidden {
+            site.say(format!("Only autoscalers in Git are heeded: {error}")).await;
+        }
+        Ok(autoscalers)
+    }
+
+    /// Those among `objects`, those that are live beside their workloads, and why any of the
+    /// latter may not be listed.
+    pub(crate) async fn find(
+        cluster: &Cluster,
+        objects: &[Object],
+    ) -> Result<(Self, Vec<anyhow::Error>)> {
+        let namespace_of = |one: &Object| match one.namespace() {
+            "" => cluster.default_namespace().to_owned(),
+            written => written.to_owned(),
+        };
+        let mut forbidden = Vec::new();
         let target = |namespace: &str, autoscaler: &Value| {
             let target = &autoscaler["spec"]["scaleTargetRef"];
             [namespace, text(&target["kind"]), text(&target["name"])].map(String::from)
         };
         let declared = objects.iter().filter(|object| object.is("autoscaling", KIND));
         let mut targets: BTreeSet<_> =
-            declared.map(|one| target(site.namespace(one), &one.json)).collect();
+            declared.map(|one| target(&namespace_of(one), &one.json)).collect();
         let scalable = |one: &&Object| {
             ["replicas", "template"].iter().any(|it| one.json["spec"].get(it).is_some())
         };
-        let namespaces: BTreeSet<_> =
-            objects.iter().filter(scalable).map(|one| site.namespace(one)).collect();
-        for namespace in namespaces {
-            let Some(kind) = site.cluster.kind("autoscaling/v1", KIND).await? else { break };
-            match site.cluster.list(&kind, namespace, "").await {
-                Err(error) if Refusal::code(&error) == Some(403) => {
-                    site.say(format!("Only autoscalers in Git are heeded: {error}")).await;
-                }
+        let namespaces: BTreeSet<_> = objects.iter().filter(scalable).map(namespace_of).collect();
+        for namespace in &namespaces {
+            let Some(kind) = cluster.kind("autoscaling/v1", KIND).await? else { break };
+            match cluster.list(&kind, namespace, "").await {
+                Err(error) if Refusal::code(&error) == Some(403) => forbidden.push(error),
                 live => {
                     let live = live.context("cannot list the autoscalers")?;
                     targets.extend(live.iter().map(|one| target(namespace, one)));
                 }
             }
         }
-        Ok(Self(targets))
+        Ok((Self(targets), forbidden))
     }
 
     pub(crate) fn scale(&self, workload: &Key) -> bool {

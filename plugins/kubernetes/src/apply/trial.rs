@@ -9,6 +9,7 @@ use super::item::{Item, Verb, defines};
 use super::write::send;
 use crate::adoption;
 use crate::cluster::{Mode, Refusal};
+use crate::drift;
 use crate::object::Key;
 use crate::site::{Site, concurrently, fail_on};
 
@@ -115,8 +116,15 @@ async fn attempt(site: &Site<'_>, item: &Item) -> Result<Value> {
     let result = send(site, item, item.verb, Some(live), Mode::DryRun).await;
     // Until kubectl's fields are ours, the dry run keeps those that the real apply will remove.
     let is_invalid = result.as_ref().is_err_and(|error| Refusal::code(error) == Some(422));
-    if is_invalid && adoption::take_over(live).is_some() {
-        return send(site, item, Verb::Replace, Some(live), Mode::DryRun).await.or(result);
+    // Likewise with what a hand edit has put in the place of ours.
+    let is_displaced =
+        result.as_ref().is_err_and(|error| drift::reclaim(&item.object, live, error).is_some());
+    if is_displaced || (is_invalid && adoption::take_over(live).is_some()) {
+        return match send(site, item, Verb::Replace, Some(live), Mode::DryRun).await {
+            // Its status has moved on since it was read, which says nothing against the manifest.
+            Err(error) if Refusal::code(&error) == Some(409) => Err(error),
+            replaced => replaced.or(result),
+        };
     }
     result
 }

@@ -10,6 +10,7 @@ use super::item::{Item, Verb};
 use super::replicas;
 use crate::adoption;
 use crate::cluster::{Kind, Mode, Refusal};
+use crate::drift;
 use crate::object::Key;
 use crate::site::Site;
 use crate::wait::Written;
@@ -48,11 +49,22 @@ async fn attempt(site: &Site<'_>, item: &Item, reread: bool) -> Result<Value> {
     if let Some(live) = live.as_mut().filter(|_| item.verb == Verb::Apply)
         && let Some(owners) = adoption::take_over(live)
     {
-        let version = &live["metadata"]["resourceVersion"];
-        let patch = json!({"metadata": {"managedFields": owners, "resourceVersion": version}});
-        *live = cluster.merge(kind, live, &patch).await?;
+        *live = reassign(site, kind, live, owners).await?;
     }
-    send(site, item, item.verb, live.as_ref(), Mode::Real).await
+    let result = send(site, item, item.verb, live.as_ref(), Mode::Real).await;
+    if let (Err(refusal), Some(live), Verb::Apply) = (&result, &live, item.verb)
+        && let Some(owners) = drift::reclaim(object, live, refusal)
+    {
+        let live = reassign(site, kind, live, owners).await?;
+        return send(site, item, item.verb, Some(&live), Mode::Real).await;
+    }
+    result
+}
+
+async fn reassign(site: &Site<'_>, kind: &Kind, live: &Value, owners: Value) -> Result<Value> {
+    let version = &live["metadata"]["resourceVersion"];
+    let patch = json!({"metadata": {"managedFields": owners, "resourceVersion": version}});
+    site.cluster.merge(kind, live, &patch).await
 }
 
 pub(super) async fn send(

@@ -55,6 +55,18 @@ impl Cluster {
         self.client.default_namespace()
     }
 
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Whether the server answers, and accepts the credentials. It needs no rights.
+    pub(crate) async fn ping(&self) -> Result<()> {
+        match self.call(|| self.client.apiserver_version(), false).await {
+            Err(error) if Refusal::code(&error) != Some(403) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// For watches. An empty `namespace` means all. Word its errors with [`explain`].
     pub(crate) fn api(&self, kind: &Kind, namespace: &str) -> Api<DynamicObject> {
         match kind.namespaced && !namespace.is_empty() {

@@ -16,6 +16,10 @@ const CONFIG_HASH: &str = "pipecd.dev/config-hash";
 /// On the pod template, and on the workload itself as a record of what its pods have read.
 const EXTRA_HASH: &str = "penstock.dev/config-hash";
 
+pub(crate) fn is_config_hash(annotation: &str) -> bool {
+    [CONFIG_HASH, EXTRA_HASH].contains(&annotation)
+}
+
 /// Hashes into each workload the ConfigMaps and Secrets, among `objects`, that it reads.
 pub(crate) fn add_config_hashes(objects: &mut [Object]) {
     for index in 0..objects.len() {

@@ -3,7 +3,7 @@
 
 mod hash;
 
-pub(crate) use hash::{add_config_hashes, spare_adopted_pods};
+pub(crate) use hash::{add_config_hashes, is_config_hash, spare_adopted_pods};
 
 use crate::config::{Variant, VariantLabel};
 use crate::object::Object;

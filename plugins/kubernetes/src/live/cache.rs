@@ -1,0 +1,190 @@
+//! What one watch remembers: the objects that some application has asked for, and no others.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use crate::health::{self, Health};
+use crate::object::{items, text};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Want {
+    Named(String),
+    /// What the object with this UID controls.
+    OwnedBy(String),
+}
+
+/// A live object, cut down to what is reported of it.
+pub(crate) struct Seen {
+    pub(super) uid: String,
+    pub(super) name: String,
+    pub(super) created: Option<SystemTime>,
+    pub(super) health: Health,
+    /// A label selector that finds at least what it controls. `None` if it is scaled to nothing.
+    pub(super) offspring: Option<String>,
+    /// As text, which is several times smaller. Kept only of objects that are wanted by name.
+    body: Option<Box<str>>,
+    /// The hash of the differences from Git that a dry run last showed to be none.
+    pub(crate) cleared: AtomicU64,
+}
+
+impl Seen {
+    fn new(object: &Value, want: &Want) -> Self {
+        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let labels = spec["selector"].get("matchLabels").unwrap_or(&spec["selector"]);
+        let labels = labels.as_object().into_iter().flatten();
+        let labels: Vec<_> =
+            labels.filter_map(|(k, v)| Some(format!("{k}={}", v.as_str()?))).collect();
+        let is_idle =
+            spec["replicas"] == 0 && object["status"]["replicas"].as_u64().unwrap_or(0) == 0;
+        let created = text(&metadata["creationTimestamp"]).parse::<k8s_openapi::jiff::Timestamp>();
+        Self {
+            uid: text(&metadata["uid"]).to_owned(),
+            name: text(&metadata["name"]).to_owned(),
+            created: created.ok().map(SystemTime::from),
+            health: health::assess(object),
+            offspring: (!is_idle).then(|| labels.join(",")),
+            body: matches!(want, Want::Named(_)).then(|| comparable(object).to_string().into()),
+            cleared: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn body(&self) -> Value {
+        self.body.as_deref().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default()
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        (&self.uid, &self.health, &self.offspring, &self.body)
+            == (&other.uid, &other.health, &other.offspring, &other.body)
+    }
+}
+
+/// Without what changes by itself, so that a controller's heartbeat is no news.
+fn comparable(object: &Value) -> Value {
+    let mut object = object.clone();
+    let mut managed = items(&object["metadata"]["managedFields"]).to_vec();
+    managed.retain(|entry| entry["subresource"] != "status");
+    for entry in managed.iter_mut().filter_map(Value::as_object_mut) {
+        entry.remove("time");
+    }
+    object["status"] = Value::Null;
+    object["metadata"]["resourceVersion"] = Value::Null;
+    object["metadata"]["managedFields"] = managed.into();
+    if let Some(copy) = object["metadata"]["annotations"].get_mut(crate::adoption::LAST_APPLIED) {
+        *copy = Value::Null;
+    }
+    object
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    entries: HashMap<Want, Entry>,
+    /// The owner that each object is filed under, so that it can be found when it is disowned.
+    owners: HashMap<String, Want>,
+    /// Why the watch is not running.
+    pub(super) broken: Option<String>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// Applications' ids, once for each interest that they hold.
+    followers: Vec<String>,
+    labels: String,
+    /// By name. `None` until it has been read under the present watch.
+    found: Option<BTreeMap<String, Arc<Seen>>>,
+}
+
+impl Cache {
+    pub(super) fn add(&mut self, want: Want, labels: &str, application: &str) {
+        let entry = self.entries.entry(want).or_default();
+        labels.clone_into(&mut entry.labels);
+        entry.followers.push(application.to_owned());
+    }
+
+    pub(super) fn remove(&mut self, want: &Want, application: &str) {
+        let Some(entry) = self.entries.get_mut(want) else { return };
+        if let Some(at) = entry.followers.iter().position(|id| id == application) {
+            entry.followers.swap_remove(at);
+        }
+        if entry.followers.is_empty() {
+            let found = self.entries.remove(want).and_then(|entry| entry.found);
+            for name in found.iter().flat_map(BTreeMap::keys) {
+                if self.owners.get(name) == Some(want) {
+                    self.owners.remove(name);
+                }
+            }
+        }
+    }
+
+    pub(super) fn found(&self, want: &Want) -> Option<Vec<Arc<Seen>>> {
+        Some(self.entries.get(want)?.found.as_ref()?.values().cloned().collect())
+    }
+
+    /// What is yet to be read, each with its label selector.
+    pub(super) fn unread(&self) -> impl Iterator<Item = (Want, String)> {
+        let unread = self.entries.iter().filter(|(_, entry)| entry.found.is_none());
+        unread.map(|(want, entry)| (want.clone(), entry.labels.clone()))
+    }
+
+    pub(super) fn fill(&mut self, want: &Want, objects: &[Value]) {
+        if let Some(entry) = self.entries.get_mut(want) {
+            entry.found = Some(BTreeMap::new());
+            for object in objects {
+                self.file(want, text(&object["metadata"]["name"]), Some(object));
+            }
+        }
+    }
+
+    /// Takes in an event, and gives the applications to which it is news.
+    pub(super) fn update(&mut self, object: &Value, deleted: bool) -> Vec<String> {
+        let name = text(&object["metadata"]["name"]);
+        let (owner, present) = (owner(object), (!deleted).then_some(object));
+        let mut told = self.file(&Want::Named(name.to_owned()), name, present);
+        if let Some(former) =
+            self.owners.remove(name).filter(|former| Some(former) != owner.as_ref())
+        {
+            told.extend(self.file(&former, name, None));
+        }
+        if let Some(owner) = owner {
+            told.extend(self.file(&owner, name, present));
+        }
+        told
+    }
+
+    fn file(&mut self, want: &Want, name: &str, object: Option<&Value>) -> Vec<String> {
+        let Some(Entry { followers, found: Some(found), .. }) = self.entries.get_mut(want) else {
+            return Vec::new();
+        };
+        let Some(object) = object else {
+            return found.remove(name).map(|_| followers.clone()).unwrap_or_default();
+        };
+        if matches!(want, Want::OwnedBy(_)) {
+            self.owners.insert(name.to_owned(), want.clone());
+        }
+        let seen = Seen::new(object, want);
+        if found.get(name).is_some_and(|known| known.is_like(&seen)) {
+            return Vec::new();
+        }
+        found.insert(name.to_owned(), Arc::new(seen));
+        followers.clone()
+    }
+
+    /// Events may be missed from here on, so nothing that was read can be trusted.
+    pub(super) fn forget(&mut self) {
+        self.owners.clear();
+        self.entries.values_mut().for_each(|entry| entry.found = None);
+    }
+
+    pub(super) fn followers(&self) -> impl Iterator<Item = &String> {
+        self.entries.values().flat_map(|entry| &entry.followers)
+    }
+}
+
+pub(super) fn owner(object: &Value) -> Option<Want> {
+    let owners = items(&object["metadata"]["ownerReferences"]);
+    let controller = owners.iter().find(|owner| owner["controller"] == true)?;
+    Some(Want::OwnedBy(text(&controller["uid"]).to_owned()))
+}
