@@ -145,6 +145,13 @@ impl<P: Plugin> Source<P> {
         Path::new(&self.message.application_directory)
     }
 
+    /// The top of the checkout that holds that directory.
+    pub fn repository_root(&self) -> &Path {
+        let root = Path::new(&self.message.shared_config_directory).parent();
+        let holds_it = |root: &&Path| root.is_absolute() && self.directory().starts_with(root);
+        root.filter(holds_it).unwrap_or(self.directory())
+    }
+
     /// The name of the application file in that directory.
     pub fn config_filename(&self) -> &str {
         &self.message.application_config_filename

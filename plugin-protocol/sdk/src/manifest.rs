@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use penstock_yaml::{Node, Value, is_application_file, read_bounded, steps};
+use penstock_yaml::{Node, Repeats, Value, is_application_file, read_bounded, steps};
 use serde::de::DeserializeOwned;
 use walkdir::{DirEntry, WalkDir};
 
@@ -70,11 +70,21 @@ impl Manifest {
 
     /// The documents in `bytes`, without the empty ones. `file` is for messages.
     pub fn parse(file: impl AsRef<Path>, bytes: &[u8]) -> Result<Vec<Self>> {
-        let file = file.as_ref();
-        let documents = penstock_yaml::load(bytes).into_iter().map(|tree| match tree {
-            Ok(tree) => Ok(Self { file: file.to_owned(), tree }),
-            Err(flaw) => Err(anyhow!("{}:{}: {}", file.display(), flaw.line, flaw.message)),
-        });
+        Self::parse_with(file.as_ref(), bytes, Repeats::Refuse)
+    }
+
+    /// As [`parse`](Self::parse), but the last of a repeated key wins. That is for files that the
+    /// user cannot correct, such as a tool's output.
+    pub fn parse_leniently(file: impl AsRef<Path>, bytes: &[u8]) -> Result<Vec<Self>> {
+        Self::parse_with(file.as_ref(), bytes, Repeats::KeepLast)
+    }
+
+    fn parse_with(file: &Path, bytes: &[u8], repeats: Repeats) -> Result<Vec<Self>> {
+        let documents =
+            penstock_yaml::load_with(bytes, repeats).into_iter().map(|tree| match tree {
+                Ok(tree) => Ok(Self { file: file.to_owned(), tree }),
+                Err(flaw) => Err(anyhow!("{}:{}: {}", file.display(), flaw.line, flaw.message)),
+            });
         documents.collect()
     }
 

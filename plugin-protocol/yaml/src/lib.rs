@@ -38,9 +38,20 @@ pub struct Entry {
 
 /// The documents of a file, without the empty ones. An error is always the last item.
 pub fn load(bytes: &[u8]) -> Vec<Result<Node, Flaw>> {
+    load_with(bytes, Repeats::Refuse)
+}
+
+/// What becomes of a key that a mapping has twice.
+#[derive(Clone, Copy)]
+pub enum Repeats {
+    Refuse,
+    KeepLast,
+}
+
+pub fn load_with(bytes: &[u8], repeats: Repeats) -> Vec<Result<Node, Flaw>> {
     let mut documents =
         match text::decode(bytes).and_then(|text| anchors::check(&text).map(|()| text)) {
-            Ok(text) => parse::documents(&text),
+            Ok(text) => parse::documents(&text, repeats),
             Err(flaw) => vec![Err(flaw)],
         };
     documents.retain(|document| !document.as_ref().is_ok_and(Node::is_null));

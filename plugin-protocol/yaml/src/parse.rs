@@ -12,7 +12,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::de::{self, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
 
-use super::{Entry, Flaw, Node, Scalar, Value, printable};
+use super::{Entry, Flaw, Node, Repeats, Scalar, Value, printable};
 
 /// What one file may grow to once its aliases are expanded.
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
@@ -26,7 +26,7 @@ pub(super) const TOO_DEEP: &str = "values are nested more than 128 levels deep";
 const BINARY: &str = "!!binary";
 const BINARY_STAND_IN: &str = "!bin~7Zq";
 
-pub(super) fn documents(source: &str) -> Vec<Result<Node, Flaw>> {
+pub(super) fn documents(source: &str, repeats: Repeats) -> Vec<Result<Node, Flaw>> {
     let source = &source.replace(BINARY, BINARY_STAND_IN);
     let line_ends: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
     let mut survey = Survey { shapes: VecDeque::new(), budget: Budget(MAX_EXPANDED_BYTES) };
@@ -37,6 +37,7 @@ pub(super) fn documents(source: &str) -> Vec<Result<Node, Flaw>> {
         budget: Budget(MAX_EXPANDED_BYTES),
         line: 1,
         flaw: None,
+        repeats,
     };
     let read = || serde_yaml::Deserializer::from_str(source);
     let mut documents = Vec::new();
@@ -188,6 +189,7 @@ impl<'de> Visitor<'de> for &mut Survey {
 
 /// The second reading: the tree itself.
 struct Builder<'a> {
+    repeats: Repeats,
     source: &'a str,
     line_ends: &'a [usize],
     shapes: VecDeque<Shape>,
@@ -272,7 +274,7 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
             pairs.push((key, map.next_value_seed(&mut *self)?));
         }
         let line = pairs.first().map_or(self.line, |(key, _)| key.line);
-        let entries = entries(pairs).map_err(|flaw| {
+        let entries = entries(pairs, self.repeats).map_err(|flaw| {
             self.flaw = Some(flaw);
             de::Error::custom("invalid mapping")
         })?;
@@ -282,8 +284,9 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
 
 /// Checks a mapping's keys and resolves its `<<`. Its own keys win, then the earlier merge.
 /// Children are built first, so what is merged in has had its own merges resolved.
-fn entries(pairs: Vec<(Node, Node)>) -> Result<Vec<Entry>, Flaw> {
-    let (mut entries, mut merged, mut lines) = (Vec::new(), Vec::new(), HashMap::new());
+fn entries(pairs: Vec<(Node, Node)>, repeats: Repeats) -> Result<Vec<Entry>, Flaw> {
+    let (mut entries, mut merged, mut places) =
+        (Vec::new(), Vec::new(), HashMap::<_, usize>::new());
     for (Node { line, value: key }, node) in pairs {
         let Value::Scalar(Scalar { text: key, plain }) = key else {
             return Err(Flaw::new(line, "a key must be text; quote a value that starts with `{{`"));
@@ -293,14 +296,19 @@ fn entries(pairs: Vec<(Node, Node)>) -> Result<Vec<Entry>, Flaw> {
                 Value::List(sources) => merged.extend(sources.into_iter().map(|s| (line, s.value))),
                 source => merged.push((line, source)),
             }
-        } else if let Some(first) = lines.insert(key.clone(), line) {
-            let key = printable(&key);
-            return Err(Flaw::new(line, format!("`{key}` is already set on line {first}")));
+        } else if let Some(&index) = places.get(&key) {
+            let first: &mut Entry = &mut entries[index];
+            if let Repeats::Refuse = repeats {
+                let (key, first) = (printable(&key), first.line);
+                return Err(Flaw::new(line, format!("`{key}` is already set on line {first}")));
+            }
+            *first = Entry { key, line, node };
         } else {
+            places.insert(key.clone(), entries.len());
             entries.push(Entry { key, line, node });
         }
     }
-    let mut taken: HashSet<String> = lines.into_keys().collect();
+    let mut taken: HashSet<String> = places.into_keys().collect();
     for (line, source) in merged {
         let Value::Map(inherited) = source else {
             return Err(Flaw::new(line, "`<<` takes a mapping or a list of mappings"));

@@ -26,6 +26,7 @@ mod routing;
 mod site;
 mod stages;
 mod strategy;
+mod tools;
 mod traffic;
 mod undo;
 mod variants;
@@ -49,13 +50,14 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
     let (clusters, changes) = (Arc::default(), Changes::default());
     let watcher = live::Watcher::new(Arc::clone(&clusters), changes.clone());
     let plugin = Kubernetes { clusters, watcher, claims: Default::default() };
-    Server::new(plugin, env!("CARGO_PKG_VERSION"))
+    stages::name_options(Server::new(plugin, env!("CARGO_PKG_VERSION")))
         .deployment()
         .livestate()
         .drift()
         .preview()
         .traffic()
         .changes(changes)
+        .schemas()
         .source_access(SourceAccess::Read)
         .run(args)
 }

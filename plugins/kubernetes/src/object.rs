@@ -19,6 +19,12 @@ impl Object {
         Self { json, origin: origin.into() }
     }
 
+    #[cfg(test)]
+    pub(crate) fn all(yaml: &str) -> Vec<Self> {
+        let documents = crate::render::documents("test.yaml", yaml).unwrap();
+        documents.into_iter().map(|json| Self::new(json, "test.yaml")).collect()
+    }
+
     pub(crate) fn key(&self) -> Key {
         Key::of(&self.json)
     }

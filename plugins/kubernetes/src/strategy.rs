@@ -95,3 +95,36 @@ fn changed_config(old: &[Object], new: &[Object]) -> Option<String> {
     let gone = old.iter().find(|one| variants::is_config(one) && find(new, one).is_none())?;
     Some(format!("{} is removed", gone.key()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const APPLICATION: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec: {replicas: 2, template: {spec: {containers: [{name: web, image: 'shop/web:1', args: [a]}]}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: db, labels: {chart: one}}, stringData: {k: old}}
+";
+
+    #[test]
+    fn only_what_restarts_pods_takes_the_pipeline() {
+        let pipeline = |reason: &str| Verdict::Pipeline(reason.to_owned());
+        let quick = |reason: &str| Verdict::Quick(reason.to_owned());
+        for (from, to, expected) in [
+            ("web:1", "web:2", pipeline("Deployment web changes image web from 1 to 2")),
+            ("[a]", "[b]", pipeline("Deployment web changes its pod template")),
+            ("k: old", "k: new", pipeline("Secret db changes")),
+            ("Secret", "Other", pipeline("Secret db is removed")),
+            ("replicas: 2", "replicas: 3", quick("Deployment web scales from 2 to 3")),
+            ("chart: one", "chart: two", quick("no pod template, ConfigMap or Secret changed")),
+            ("Deployment", "Other", quick("the new commit has no workload")),
+        ] {
+            let (old, new) =
+                (Object::all(APPLICATION), Object::all(&APPLICATION.replace(from, to)));
+            assert_eq!(compare(&old, &new, &ApplicationConfig::default()), expected);
+        }
+    }
+}

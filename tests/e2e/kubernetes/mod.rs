@@ -1,15 +1,19 @@
 //! The Kubernetes plugin, through the daemon and against a real API server. Start from [`rig::Kube`].
 
-mod access;
 mod rig;
 
+mod access;
 mod adoption;
+mod corpus;
 mod crashes;
 mod drift;
+mod examples;
 mod live;
 mod observe;
 mod pipelines;
 mod preview;
 mod prune;
+mod sources;
 mod sync;
 mod targets;
+mod variants;

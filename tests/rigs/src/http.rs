@@ -1,4 +1,4 @@
-//! Git's smart HTTP protocol, served by `git http-backend`.
+//! Git's smart HTTP protocol, served by `git http-backend`, or plain files.
 
 use crate::{git, listener::Listener, programs, require};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -24,7 +24,15 @@ pub struct HttpServer {
 impl HttpServer {
     /// With a `login`, a user and password, it demands basic authentication.
     pub fn start(root: &Path, login: Option<(&str, &str)>) -> Self {
-        let backend = Backend::new(root, login);
+        Self::serve(Backend::new(root, login, Backend::run_git))
+    }
+
+    /// Serves the files under `root` as they are, such as a chart repository.
+    pub fn start_files(root: &Path, login: Option<(&str, &str)>) -> Self {
+        Self::serve(Backend::new(root, login, Backend::read_file))
+    }
+
+    fn serve(backend: Arc<Backend>) -> Self {
         let served = backend.clone();
         Self {
             listener: Listener::start(move |stream| served.serve(stream)),
@@ -48,7 +56,7 @@ impl HttpServer {
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls = Arc::new(tls.with_single_cert(chain, key).unwrap());
 
-        let backend = Backend::new(root, login);
+        let backend = Backend::new(root, login, Backend::run_git);
         let served = backend.clone();
         let listener = Listener::start(move |stream| {
             let session = ServerConnection::new(tls.clone()).map_err(io::Error::other)?;
@@ -72,7 +80,11 @@ struct Backend {
     root: PathBuf,
     login: Option<String>,
     logins_seen: Mutex<Vec<String>>,
+    answer: Answer,
 }
+
+/// Answers as a CGI program does.
+type Answer = fn(&Backend, &Request) -> io::Result<Vec<u8>>;
 
 struct Request {
     method: String,
@@ -83,9 +95,9 @@ struct Request {
 }
 
 impl Backend {
-    fn new(root: &Path, login: Option<(&str, &str)>) -> Arc<Self> {
+    fn new(root: &Path, login: Option<(&str, &str)>, answer: Answer) -> Arc<Self> {
         let login = login.map(|(user, password)| format!("{user}:{password}"));
-        Arc::new(Self { root: root.to_owned(), login, logins_seen: Mutex::default() })
+        Arc::new(Self { root: root.to_owned(), login, logins_seen: Mutex::default(), answer })
     }
 
     fn serve(&self, stream: impl Read + Write) -> io::Result<()> {
@@ -94,7 +106,7 @@ impl Backend {
             let login = request.login();
             self.logins_seen.lock().unwrap().extend(login.clone());
             let answer = if self.login.is_none() || login == self.login {
-                self.run_git(&request)?
+                (self.answer)(self, &request)?
             } else {
                 b"Status: 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"\r\n\r\n"
                     .to_vec()
@@ -103,6 +115,13 @@ impl Backend {
             stream.get_mut().flush()?;
         }
         Ok(())
+    }
+
+    fn read_file(&self, request: &Request) -> io::Result<Vec<u8>> {
+        Ok(match std::fs::read(self.root.join(request.target.trim_start_matches('/'))) {
+            Ok(file) => [b"Status: 200 OK\r\n\r\n", &file[..]].concat(),
+            Err(_) => b"Status: 404 Not Found\r\n\r\n".to_vec(),
+        })
     }
 
     fn run_git(&self, request: &Request) -> io::Result<Vec<u8>> {

@@ -19,6 +19,7 @@ mod git;
 mod http;
 mod listener;
 mod programs;
+mod registry;
 mod ssh;
 mod workload;
 
@@ -28,5 +29,6 @@ pub use git::Git;
 pub use http::HttpServer;
 pub use listener::SilentServer;
 pub use programs::require;
+pub use registry::OciRegistry;
 pub use ssh::{KeyPair, SshServer};
 pub use workload::Workload;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SyncOptions;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ApplicationConfig {
     pub(crate) input: Input,
@@ -17,7 +19,7 @@ pub(crate) struct ApplicationConfig {
     pub(crate) traffic_routing: TrafficRouting,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Input {
     /// Accepted, and without effect: no kubectl is run.
@@ -61,7 +63,7 @@ impl Input {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct MultiTarget {
     /// Accepted, and without effect: no kubectl is run.
@@ -74,12 +76,15 @@ pub(crate) struct MultiTarget {
     kustomize_options: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct TargetName {
+    /// Has no effect.
+    #[serde(default, rename = "labels")]
+    _labels: BTreeMap<String, String>,
     pub(crate) name: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct HelmChart {
     pub(crate) path: String,
@@ -91,7 +96,34 @@ pub(crate) struct HelmChart {
     pub(crate) r#ref: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) enum ChartSource {
+    Local,
+    /// A chart repository or an OCI registry.
+    Repository,
+    Git,
+}
+
+impl HelmChart {
+    pub(crate) fn source(&self) -> Result<ChartSource> {
+        if !self.git_remote.is_empty() {
+            return Ok(ChartSource::Git);
+        }
+        if self.repository.is_empty() {
+            ensure!(!self.path.is_empty(), "helmChart needs a path, a repository or a gitRemote");
+            return Ok(ChartSource::Local);
+        }
+        ensure!(!self.name.is_empty(), "helmChart needs the name of a chart in its repository");
+        let authority = self.repository.split('/').nth(2).unwrap_or_default();
+        ensure!(
+            !authority.contains('@'),
+            "helmChart.repository cannot hold a login; put that in the plugin's chartRepositories \
+             or chartRegistries"
+        );
+        Ok(ChartSource::Repository)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct HelmOptions {
     pub(crate) release_name: String,
@@ -103,14 +135,14 @@ pub(crate) struct HelmOptions {
 }
 
 /// Picks among the application's manifests. With no name, it picks all of the kind.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Reference {
     pub(crate) kind: String,
     pub(crate) name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Variant {
     Primary,
@@ -131,7 +163,7 @@ impl Variant {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct VariantLabel {
     key: String,
@@ -155,7 +187,7 @@ impl VariantLabel {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct TrafficRouting {
     pub(crate) method: RoutingMethod,
@@ -163,7 +195,7 @@ pub(crate) struct TrafficRouting {
     pub(crate) gateway: Gateway,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum RoutingMethod {
     #[default]
@@ -173,7 +205,7 @@ pub(crate) enum RoutingMethod {
     Gateway,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Istio {
     pub(crate) editable_routes: Vec<String>,
@@ -181,7 +213,7 @@ pub(crate) struct Istio {
     pub(crate) virtual_service: Reference,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Gateway {
     pub(crate) editable_routes: Vec<String>,

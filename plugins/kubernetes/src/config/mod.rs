@@ -5,9 +5,9 @@ mod quantity;
 mod stage;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use penstock_sdk::Plugin;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use application::*;
@@ -29,7 +29,7 @@ impl<P> Configured for P where
 {
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PluginConfig {
     pub(crate) chart_repositories: Vec<ChartRepository>,
@@ -37,10 +37,10 @@ pub(crate) struct PluginConfig {
     pub(crate) tools: ToolsConfig,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ChartRepository {
-    /// `HTTP`, or `GIT` for a key to use with `helmChart.gitRemote`.
+    /// `HTTP`, or `GIT` for the credentials of a `helmChart.gitRemote`.
     pub(crate) r#type: String,
     pub(crate) name: String,
     pub(crate) address: String,
@@ -52,11 +52,18 @@ pub(crate) struct ChartRepository {
     pub(crate) ssh_key_file: String,
 }
 
-#[derive(Default, Deserialize)]
+impl ChartRepository {
+    pub(crate) fn is_git(&self) -> bool {
+        self.r#type.eq_ignore_ascii_case("GIT")
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ChartRegistry {
     /// Always `OCI`.
-    pub(crate) r#type: String,
+    #[serde(rename = "type")]
+    _type: String,
     pub(crate) address: String,
     pub(crate) username: String,
     pub(crate) password: String,
@@ -65,15 +72,14 @@ pub(crate) struct ChartRegistry {
 }
 
 /// Where `helm` and `kustomize` are installed from, when they are not on PATH.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ToolsConfig {
-    pub(crate) directory: Option<PathBuf>,
     pub(crate) helm: ToolSource,
     pub(crate) kustomize: ToolSource,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ToolSource {
     /// Stands in for the address of the tool's own releases.
@@ -82,7 +88,7 @@ pub(crate) struct ToolSource {
     pub(crate) checksums: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct TargetConfig {
     pub(crate) kube_config_path: String,
@@ -95,7 +101,7 @@ pub(crate) struct TargetConfig {
     _kubectl_version: String,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Informer {
     pub(crate) namespace: String,
@@ -103,7 +109,7 @@ pub(crate) struct Informer {
     pub(crate) exclude_resources: Vec<ResourceMatcher>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ResourceMatcher {
     pub(crate) api_version: String,

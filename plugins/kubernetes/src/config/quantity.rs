@@ -1,10 +1,12 @@
 //! Amounts that may be written as `30`, `"30"` or `30%`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "String")]
 pub(crate) enum Replicas {
     Count(u32),
     Percent(u32),
@@ -40,8 +42,9 @@ impl TryFrom<Value> for Replicas {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "String")]
 pub(crate) struct Percent(pub(crate) u32);
 
 impl TryFrom<Value> for Percent {

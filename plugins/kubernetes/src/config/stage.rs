@@ -1,12 +1,14 @@
 //! The `with` of each stage.
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Percent, Replicas, Variant};
 
-/// What every stage takes. Decode it from the same `with` as the stage's own options.
-#[derive(Clone, Default, Deserialize)]
+/// What every stage takes. The types below repeat these fields, only so that files are checked
+/// against one type: serde's `flatten` would hide unknown keys.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct CommonOptions {
     /// Narrows the stage to these targets, one after the other.
@@ -15,42 +17,57 @@ pub(crate) struct CommonOptions {
     pub(crate) wait_for_healthy: Option<bool>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct SyncOptions {
     pub(crate) add_variant_label_to_selector: bool,
     pub(crate) prune: bool,
     /// True when left out.
     pub(crate) wait_for_healthy: Option<bool>,
+    /// Narrows the stage to these targets, one after the other.
+    #[serde(rename = "multiTargets")]
+    pub(crate) _multi_targets: Vec<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PrimaryOptions {
     pub(crate) suffix: String,
     pub(crate) create_service: bool,
     pub(crate) add_variant_label_to_selector: bool,
     pub(crate) prune: bool,
+    /// Narrows the stage to these targets, one after the other.
+    #[serde(rename = "multiTargets")]
+    pub(crate) _multi_targets: Vec<String>,
+    /// True when left out.
+    #[serde(rename = "waitForHealthy")]
+    pub(crate) _wait_for_healthy: Option<bool>,
 }
 
 /// For the rollout of a canary or a baseline.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct VariantOptions {
     pub(crate) replicas: Replicas,
     pub(crate) suffix: String,
     pub(crate) create_service: bool,
     pub(crate) patches: Vec<Patch>,
+    /// Narrows the stage to these targets, one after the other.
+    #[serde(rename = "multiTargets")]
+    pub(crate) _multi_targets: Vec<String>,
+    /// True when left out.
+    #[serde(rename = "waitForHealthy")]
+    pub(crate) _wait_for_healthy: Option<bool>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct Patch {
     pub(crate) target: PatchTarget,
     #[serde(default)]
     pub(crate) ops: Vec<PatchOperation>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PatchTarget {
     pub(crate) kind: String,
@@ -60,7 +77,7 @@ pub(crate) struct PatchTarget {
     pub(crate) document_root: String,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct PatchOperation {
     #[serde(default)]
     pub(crate) op: PatchKind,
@@ -68,20 +85,26 @@ pub(crate) struct PatchOperation {
     pub(crate) value: String,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum PatchKind {
     #[default]
     YamlReplace,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct TrafficOptions {
     all: Option<Variant>,
     primary: Option<Percent>,
     canary: Option<Percent>,
     baseline: Option<Percent>,
+    /// Narrows the stage to these targets, one after the other.
+    #[serde(rename = "multiTargets")]
+    pub(crate) _multi_targets: Vec<String>,
+    /// True when left out.
+    #[serde(rename = "waitForHealthy")]
+    pub(crate) _wait_for_healthy: Option<bool>,
 }
 
 impl TrafficOptions {

@@ -123,3 +123,85 @@ fn hash(encoded: &str) -> String {
         .map(|digit| char::from(DIGITS[usize::from(digit)]))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hashed(volume: Value, config: Value) -> Object {
+        let spec = json!({"template": {"spec": {"volumes": [volume]}}});
+        let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": spec});
+        let mut objects = [Object::new(web, "web.yaml"), Object::new(config, "config.yaml")];
+        objects[1].set(&["apiVersion"], "v1");
+        add_config_hashes(&mut objects);
+        objects[0].clone()
+    }
+
+    fn with_password(password: Option<&str>) -> Object {
+        let plain = password.map(|password| json!({"password": password}));
+        let secret = json!({"kind": "Secret", "metadata": {"name": "db"}, "stringData": plain});
+        hashed(json!({"secret": {"secretName": "db"}}), secret)
+    }
+
+    fn annotations(workload: &Object) -> &Value {
+        &workload.json["spec"]["template"]["metadata"]["annotations"]
+    }
+
+    #[test]
+    fn the_hash_is_pipecds() {
+        let map = json!({"kind": "ConfigMap", "metadata": {"name": "app"}, "data": {"k": "v"}});
+        let web = hashed(json!({"configMap": {"name": "app"}}), map);
+        assert_eq!(*annotations(&web), json!({CONFIG_HASH: "87m5g5hd76"}));
+        let secret = json!({"kind": "Secret", "type": "my-type", "data": {"one": ""}});
+        let web = hashed(json!({"secret": {"secretName": ""}}), secret);
+        assert_eq!(*annotations(&web), json!({CONFIG_HASH: "74bd68bm66"}));
+    }
+
+    #[test]
+    fn the_encoding_is_gos() {
+        let map = json!({
+            "kind": "ConfigMap",
+            "immutable": false,
+            "binaryData": {"b": "AA\n==\n"},
+            "data": {"z": "<é&>\u{2028}", "a": null},
+        });
+        let expected = concat!(
+            r#"{"binaryData":{"b":"AA=="},"data":{"a":"","z":"\u003cé\u0026\u003e\u2028"},"#,
+            r#""immutable":false,"kind":"ConfigMap","name":""}"#
+        );
+        assert_eq!(encode(&Object::new(map, "")), expected);
+        let empty = Object::new(json!({"kind": "ConfigMap", "binaryData": {}}), "");
+        assert_eq!(encode(&empty), r#"{"data":null,"kind":"ConfigMap","name":""}"#);
+    }
+
+    #[test]
+    fn adoption_restarts_nothing_and_the_next_change_to_string_data_does() {
+        let mut pipecds = with_password(None);
+        pipecds.remove(&["metadata"]);
+        let over = |live: &Object, password| {
+            let mut desired = with_password(Some(password));
+            spare_adopted_pods(&mut desired, &live.json);
+            desired
+        };
+        let adopted = over(&pipecds, "one");
+        assert_eq!(adopted.json["spec"], pipecds.json["spec"]);
+        assert_eq!(over(&adopted, "one"), adopted);
+
+        let changed = over(&adopted, "two");
+        assert_ne!(annotations(&changed), annotations(&adopted));
+        assert_eq!(over(&changed, "two"), changed);
+        assert_ne!(annotations(&over(&changed, "one")), annotations(&changed));
+        let first = over(&with_password(None), "one");
+        assert_ne!(annotations(&first), annotations(&with_password(None)));
+    }
+
+    #[test]
+    fn a_projected_volume_counts_only_in_the_second_hash() {
+        let [one, two] = ["one", "two"].map(|value| {
+            let map = json!({"kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"k": value}});
+            hashed(json!({"projected": {"sources": [{"configMap": {"name": "a"}}]}}), map)
+        });
+        assert_eq!(annotations(&one)[CONFIG_HASH], Value::Null);
+        assert_ne!(annotations(&one), annotations(&two));
+    }
+}

@@ -1,36 +1,46 @@
 //! Reads and checks manifests. No message here quotes a value, which may be a Secret's.
 
 use std::collections::HashMap;
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use anyhow::{Context, Result, bail, ensure};
+use penstock_sdk::Manifest;
 use serde_json::Value;
 
 use crate::object::{Object, text};
 
 const ORDER: &str = "pipecd.dev/order";
 
-/// The documents of a YAML or JSON text, without the empty ones.
-pub(crate) fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
-    let mut documents = Vec::new();
-    for document in serde_yaml::Deserializer::from_slice(bytes) {
-        let line = |error: serde_yaml::Error| error.location().map_or(0, |at| at.line());
-        documents.push(
-            Value::deserialize(document).map_err(|e| anyhow!("bad YAML at line {}", line(e)))?,
-        );
-    }
-    documents.retain(|document| !document.is_null());
-    Ok(documents)
+/// The documents of a YAML or JSON text, without the empty ones. `name` is for messages.
+pub(crate) fn documents(name: &str, text: &str) -> Result<Vec<Value>> {
+    Manifest::parse(name, text.as_bytes())?.iter().map(Manifest::decode).collect()
 }
 
-/// The objects in one file, with each `List` opened.
-pub(super) fn parse(bytes: &[u8], origin: &str) -> Result<Vec<Object>> {
-    let mut objects = Vec::new();
-    let documents = documents(bytes).with_context(|| format!("cannot read {origin}"))?;
-    for (index, document) in documents.into_iter().enumerate() {
-        collect(document, origin, &format!("document {}", index + 1), &mut objects)?;
-    }
+/// A tool's own file, such as `Chart.yaml`, which it is for the tool to find fault with.
+pub(super) fn settings(file: &Path, name: &Path) -> Result<Vec<Value>> {
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", name.display()))?;
+    Manifest::parse_leniently(name, &bytes)?.iter().map(Manifest::decode).collect()
+}
+
+/// The object in a document, or those in its `List`.
+pub(super) fn objects(document: &Manifest) -> Result<Vec<Object>> {
+    let (origin, mut objects) = (document.file().to_string_lossy(), Vec::new());
+    collect(document.decode()?, &origin, &format!("line {}", document.line()), &mut objects)?;
     Ok(objects)
+}
+
+/// The objects that a tool printed. Each is from `origin`, unless Helm has noted its template.
+pub(super) fn from_tool(output: &[u8], origin: &str) -> Result<Vec<Object>> {
+    let output = str::from_utf8(output).with_context(|| format!("{origin} is not UTF-8 text"))?;
+    let mut found = Vec::new();
+    // One at a time, since the limit on a file's size is no limit for a whole chart.
+    for part in output.split_inclusive("\n---\n") {
+        let noted = part.lines().take(2).find_map(|line| line.strip_prefix("# Source: "));
+        for document in Manifest::parse_leniently(noted.unwrap_or(origin), part.as_bytes())? {
+            found.extend(objects(&document)?);
+        }
+    }
+    Ok(found)
 }
 
 fn collect(mut json: Value, origin: &str, place: &str, objects: &mut Vec<Object>) -> Result<()> {
@@ -39,7 +49,7 @@ fn collect(mut json: Value, origin: &str, place: &str, objects: &mut Vec<Object>
     if is_list && (json["items"].is_array() || json["items"].is_null()) {
         let Value::Array(items) = json["items"].take() else { return Ok(()) };
         return items.into_iter().enumerate().try_for_each(|(index, item)| {
-            collect(item, origin, &format!("item {} of {place}", index + 1), objects)
+            collect(item, origin, &format!("{place}, item {}", index + 1), objects)
         });
     }
     let object = Object::new(json, origin);
@@ -115,27 +125,22 @@ pub(super) fn finish(mut objects: Vec<Object>, namespace: &str) -> Result<Vec<Ob
     if !namespace.is_empty() {
         objects.iter_mut().for_each(|object| object.set(&["metadata", "namespace"], namespace));
     }
-    let mut seen = HashMap::new();
-    for object in objects.iter().filter(|object| !object.name().is_empty()) {
+    let (mut seen, all) = (HashMap::new(), std::mem::take(&mut objects));
+    for object in all {
         // A chart may have one name for a hook of installs and another of upgrades.
-        let identity = (object.key(), object.annotation("helm.sh/hook"));
-        match seen.insert(identity, object) {
-            Some(first) if first.json != object.json => {
-                bail!(
-                    "{} is defined twice, in {} and in {}",
-                    object.key(),
-                    first.origin,
-                    object.origin
-                )
-            }
-            _ => {}
+        let identity = (object.key(), object.annotation("helm.sh/hook").map(str::to_owned));
+        let first = *seen.entry(identity).or_insert(objects.len());
+        match objects.get(first).filter(|_| !object.name().is_empty()) {
+            None => objects.push(object),
+            Some(first) if first.json == object.json => {}
+            Some(first) => bail!(
+                "{} is defined twice, in {} and in {}",
+                object.key(),
+                first.origin,
+                object.origin
+            ),
         }
     }
-    let mut kept = std::collections::HashSet::new();
-    objects.retain(|object| {
-        let hook = object.annotation("helm.sh/hook").map(str::to_owned);
-        object.name().is_empty() || kept.insert((object.key(), hook))
-    });
     objects.sort_by_cached_key(|object| {
         object.annotation(ORDER).and_then(|order| order.parse::<i64>().ok()).unwrap_or(0)
     });

@@ -1,27 +1,122 @@
 //! Turns an application's files into manifests.
+//!
+//! A render is remembered twice. By its commit, so that a drift check reads no file. And by the
+//! content of what a tool reads, so that a commit that changes none of that runs no tool.
 
+mod cache;
+mod chart;
+mod git;
+mod helm;
+mod inputs;
+mod kustomize;
 mod manifest;
 mod plain;
+mod workspace;
 
-use std::sync::Arc;
+use std::fmt::Debug;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use penstock_sdk::{Application, Log, Result, Source, Target};
+use sha2::{Digest as _, Sha256};
+use tokio::task::spawn_blocking;
 
-use crate::config::Configured;
+use crate::config::{Configured, Input};
 use crate::object::Object;
+use crate::tools::Tools;
+use cache::{Cache, Digest};
+use inputs::Inputs;
+use workspace::Workspace;
 
 pub(crate) use manifest::documents;
 
+/// Counted as compact JSON, in which a typical application is a few kilobytes.
+const CACHE_BYTES_MAX: usize = 64 << 20;
+
+static CACHE: LazyLock<Cache<Rendered>> = LazyLock::new(|| {
+    Cache::new(CACHE_BYTES_MAX, |rendered: &Rendered| {
+        rendered.objects.iter().map(|object| object.json.to_string().len()).sum()
+    })
+});
+
+#[derive(Clone)]
+struct Rendered {
+    objects: Arc<Vec<Object>>,
+    warnings: Vec<String>,
+}
+
 /// The manifests of `source` for one target, by that commit's own settings: in the order of
 /// `pipecd.dev/order`, with `input.namespace` written on all of them, cluster-scoped or not, and
-/// with no marks yet. Warnings go to `log`.
+/// with no marks yet. Warnings go to `log`. It is safe to abandon.
 pub(crate) async fn render<P: Configured>(
-    _application: &Application<P>,
+    application: &Application<P>,
     source: &Source<P>,
     target: &Target<P>,
-    _log: Option<&Log>,
+    log: Option<&Log>,
 ) -> Result<Arc<Vec<Object>>> {
     let input = source.config()?.input.for_target(target.name());
-    let objects = plain::load(source.directory(), source.config_filename(), &input.manifests)?;
-    Ok(Arc::new(manifest::finish(objects, &input.namespace)?))
+    let directory = source.directory().strip_prefix(source.repository_root())?;
+    let key = digest((application.id(), application.name(), source.commit(), directory, &input));
+    let rendered = CACHE.get(key, Box::pin(afresh(application, source, directory, &input))).await?;
+    if let Some(log) = log {
+        for warning in &rendered.warnings {
+            log.info(warning).await;
+        }
+    }
+    Ok(rendered.objects)
+}
+
+/// `directory` is the application's, in the repository.
+async fn afresh<P: Configured>(
+    application: &Application<P>,
+    source: &Source<P>,
+    directory: &Path,
+    input: &Input,
+) -> Result<Rendered> {
+    let finish = |objects, warnings| {
+        Ok(Rendered { objects: Arc::new(manifest::finish(objects, &input.namespace)?), warnings })
+    };
+    let mut inputs = Inputs::new(source.repository_root());
+    let directory = inputs.resolve(Path::new(""), directory)?;
+    let (own_directory, own_input) = (directory.clone(), input.clone());
+    if input.helm_chart.is_none()
+        && input.kustomize_dir.is_empty()
+        && kustomize::file_in(source.directory()).is_none()
+    {
+        let file = source.config_filename().to_owned();
+        let load = move || plain::load(inputs, &own_directory, &file, &own_input.manifests);
+        return finish(spawn_blocking(load).await??, Vec::new());
+    }
+
+    let gather = move || {
+        match &own_input.helm_chart {
+            Some(chart) => helm::gather(&mut inputs, &own_directory, chart, &own_input)?,
+            None => kustomize::gather(&mut inputs, &own_directory, &own_input)?,
+        }
+        anyhow::Ok((inputs.digest()?, inputs))
+    };
+    let (content, inputs) = spawn_blocking(gather).await??;
+    // What is fetched may have moved on, so each commit looks again.
+    let commit = inputs.fetches.then_some(source.commit());
+    let key = digest((application.name(), &directory, input, content, commit));
+    let run_tools = async {
+        let config = application.plugin_config();
+        let workspace = Workspace::new(&directory, config)?;
+        let copy = workspace.repository();
+        spawn_blocking(move || inputs.copy_to(&copy)).await??;
+        let mut tools =
+            Tools { config: &config.tools, host: application.host(), warnings: Vec::new() };
+        let objects = match &input.helm_chart {
+            Some(chart) => {
+                helm::template(&workspace, chart, input, application.name(), &mut tools).await
+            }
+            None => kustomize::build(&workspace, input, &mut tools).await,
+        };
+        finish(objects.map_err(|error| workspace.explain(error))?, tools.warnings)
+    };
+    CACHE.get(key, run_tools).await
+}
+
+fn digest(parts: impl Debug) -> Digest {
+    Sha256::digest(format!("{parts:?}")).into()
 }

@@ -5,7 +5,9 @@ mod targets;
 mod traffic;
 
 use anyhow::{Context, bail};
-use penstock_sdk::{ConfiguredStage, Outcome, Pipeline, PlannedStage, Result, Stage, Target};
+use penstock_sdk::{
+    ConfiguredStage, Outcome, Pipeline, PlannedStage, Result, Server, Stage, Target,
+};
 
 use crate::config::{
     CommonOptions, PrimaryOptions, SyncOptions, TrafficOptions, Variant, VariantOptions,
@@ -61,6 +63,18 @@ impl Action {
             _ => return None,
         })
     }
+}
+
+/// Lets files be checked without being deployed.
+pub(crate) fn name_options(server: Server<Kubernetes>) -> Server<Kubernetes> {
+    STAGES.iter().fold(server, |server, stage| match Action::of(stage) {
+        Some(Action::Sync) => server.stage_options::<SyncOptions>(stage),
+        Some(Action::Primary) => server.stage_options::<PrimaryOptions>(stage),
+        Some(Action::Rollout(_)) => server.stage_options::<VariantOptions>(stage),
+        Some(Action::Traffic) => server.stage_options::<TrafficOptions>(stage),
+        Some(Action::Clean(_)) => server.stage_options::<CommonOptions>(stage),
+        Some(Action::Rollback) | None => server,
+    })
 }
 
 /// One rollback undoes all the stages, so it goes with the first.

@@ -36,11 +36,10 @@ fn change(json: &mut Value, patch: &Patch) -> Result<()> {
         return patch.ops.iter().try_for_each(|operation| replace(json, operation));
     }
     let Value::String(text) = find(json, root)? else { bail!("{root} is not text") };
-    let mut found = documents(text.as_bytes()).with_context(|| format!("{root} is not YAML"))?;
+    let mut found = documents(root, text).with_context(|| format!("{root} is not YAML"))?;
     let [document] = &mut found[..] else { bail!("{root} must hold exactly one document") };
     patch.ops.iter().try_for_each(|operation| replace(document, operation))?;
-    // What reads a file of JSON may not read YAML, and JSON quotes the words that the two
-    // versions of YAML disagree on.
+    // JSON suits a reader of JSON and a reader of either version of YAML.
     *text = serde_json::to_string_pretty(document)? + "\n";
     Ok(())
 }
@@ -48,7 +47,7 @@ fn change(json: &mut Value, patch: &Patch) -> Result<()> {
 fn replace(json: &mut Value, operation: &PatchOperation) -> Result<()> {
     let PatchOperation { op: PatchKind::YamlReplace, path, value } = operation;
     let field = find(json, path)?;
-    let parsed = documents(value.as_bytes()).ok().and_then(|mut all| all.pop());
+    let parsed = documents(path, value).ok().and_then(|mut all| all.pop());
     *field = match parsed {
         Some(Value::String(unquoted)) if value.starts_with(['"', '\'']) => unquoted.into(),
         // Text stays text: the server refuses a number in `env` or in a ConfigMap.
