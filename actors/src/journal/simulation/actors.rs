@@ -24,6 +24,10 @@ impl Run {
 
     /// Has every actor look at the state once.
     pub(super) fn act(&mut self) -> Checked {
+        // A daemon starts its actors only once its start is recorded.
+        if self.is_sent(|sent| matches!(sent, Command::StopObserving)) {
+            return Ok(());
+        }
         let state = self.writer.state().clone();
         if !self.is_sent(|sent| matches!(sent, Command::Discover(_)))
             && let Some(scan) = self.scenario.scan(&state)
@@ -44,7 +48,10 @@ impl Run {
         let work = due(application, self.now).work;
         match (work, application.active()) {
             (Work::Plan(deployment), Some(active)) => {
-                self.send(Command::FinishPlanning { deployment, plan: self.scenario.plan(active) });
+                self.send(match self.scenario.plan(active) {
+                    Ok(plan) if self.observing => Command::Observe { deployment, plan },
+                    plan => Command::FinishPlanning { deployment, plan },
+                });
             }
             (Work::Start(attempt), _) if self.sessions.insert(attempt) => {
                 self.send(Command::StartStage(attempt));

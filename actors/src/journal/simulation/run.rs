@@ -37,6 +37,7 @@ pub(super) struct Run {
     pub(super) writer: Writer<Disk>,
     pub(super) mail: Vec<Letter>,
     pub(super) sessions: HashSet<Attempt>,
+    pub(super) observing: bool,
 }
 
 impl Run {
@@ -56,6 +57,7 @@ impl Run {
             echoes: Vec::new(),
             mail: Vec::new(),
             sessions: HashSet::new(),
+            observing: false,
         }
     }
 
@@ -71,6 +73,9 @@ impl Run {
                 self.disk.fail_at(self.disk.appends() + 1, failures[self.rng.usize(..3)]);
             }
             self.step()?;
+        }
+        if self.observing {
+            self.crash()?;
         }
         self.settle(false)?;
         self.check_that_no_commit_was_dropped().map(|()| self)
@@ -133,6 +138,15 @@ impl Run {
             }
             (26..29, Some(deployment)) => self.send(Command::Skip { deployment, stage: None, by }),
             (29..33, Some(deployment)) => self.send(Command::Retry { deployment, by }),
+            (45, _) if self.replayed.applications.values().all(|known| known.active().is_none()) => {
+                self.crash()?;
+                self.observe();
+            }
+            (46..48, _) => {
+                let question = format!("delete {}?", self.rng.u8(..2));
+                let attempt = self.rng.choice(&self.world.running).map(|effect| effect.attempt);
+                attempt.into_iter().for_each(|attempt| self.send(Command::AskApproval { attempt, question: question.clone() }));
+            }
             (33..45, _) => {
                 let echo = self.rng.choice(&self.echoes).cloned();
                 self.mail.extend(echo.map(|command| Letter { command, awaited: false }));
@@ -174,7 +188,7 @@ impl Run {
         self.rng.shuffle(&mut self.mail);
         let batch: Vec<_> = self.mail.extract_if(.., |_| self.rng.u8(..5) != 0).collect();
         let commands = batch.iter().map(|letter| letter.command.clone());
-        let is_repeatable = |command: &Command| !matches!(command, Command::Discover(_));
+        let is_repeatable = |command: &Command| !matches!(command, Command::Discover(_) | Command::StopObserving);
         self.echoes.extend(commands.clone().filter(is_repeatable));
 
         let answers = self.writer.commit(commands.collect(), self.now);
@@ -208,6 +222,8 @@ impl Run {
         self.writer = Writer::new(self.replay_all()?, self.disk.clone());
         self.mail.clear();
         self.sessions.clear();
+        self.observing = false;
+        self.send(Command::StopObserving);
         for effect in self.world.running.iter_mut().filter(|effect| !effect.orphaned) {
             effect.orphaned = true;
             effect.wind_down(Report::Interrupted(Interruption::Crash));
@@ -217,6 +233,12 @@ impl Run {
             repositories: vec!["site".into()],
         });
         Ok(())
+    }
+
+    /// Makes the start that has just happened one with `--observe`.
+    fn observe(&mut self) {
+        self.observing = true;
+        self.mail.retain(|letter| !matches!(letter.command, Command::StopObserving));
     }
 
     /// The state from the first event on, as a start gets it.
