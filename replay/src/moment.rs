@@ -46,6 +46,9 @@ impl Recording {
                  before it that is"
             ));
         }
+        if let Some(Part { medium: Medium::Log(history), .. }) = self.parts.last() {
+            notes.extend(history.passed_over());
+        }
         let repositories = (state.repositories.iter())
             .map(|(id, known)| json!({ "id": id, "head": known.head, "files": known.files }));
         let mut applications: Vec<_> = state.applications.values().collect();

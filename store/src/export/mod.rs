@@ -47,6 +47,7 @@ pub struct Only {
 /// What follows the starting state. A blob comes right after the event that names it, and a
 /// deployment's output and plugin data after its end, or else after the last event.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "items are streamed, and most are events")]
 pub enum Item {
     Event(Stored),
     Output(DeploymentId, LogLine),

@@ -138,7 +138,17 @@ impl Database {
 
     /// Stores all of the entries or none, durably.
     pub(super) fn commit(&self, entries: Vec<Entry>) -> Result<(), Error> {
+        self.replace(None, entries)
+    }
+
+    /// Deletes the keys and stores the entries: all of that or none, durably.
+    pub(super) fn replace(
+        &self,
+        keys: impl IntoIterator<Item = Vec<u8>>,
+        entries: Vec<Entry>,
+    ) -> Result<(), Error> {
         let mut batch = sled::Batch::default();
+        keys.into_iter().for_each(|key| batch.remove(key));
         for Entry { key, value } in entries {
             assert!(value.len() <= VALUE_BYTES_MAX, "sled would not sync so large a value");
             batch.insert(key, value);
@@ -149,10 +159,7 @@ impl Database {
 
     /// Deletes all of the keys or none, durably.
     pub(super) fn remove(&self, keys: Vec<Vec<u8>>) -> Result<(), Error> {
-        let mut batch = sled::Batch::default();
-        keys.into_iter().for_each(|key| batch.remove(key));
-        guarded("write", &self.data_dir, || self.tree.apply_batch(batch))?;
-        self.sync()
+        self.replace(keys, Vec::new())
     }
 
     fn sync(&self) -> Result<(), Error> {

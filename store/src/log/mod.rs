@@ -35,6 +35,7 @@ use self::database::Database;
 use self::head::Head;
 pub(crate) use self::head::seq_in_head;
 pub use self::history::History;
+use self::pack::{Growth, Tail};
 pub(crate) use self::recovery::has_remains;
 pub(crate) use self::salvage::{Salvaged, salvage};
 pub use self::snapshot::Snapshot;
@@ -56,6 +57,7 @@ pub trait Log: Send {
 pub struct SledLog {
     database: Arc<Database>,
     head: Head,
+    tail: Tail,
     history: History,
     halted: bool,
 }
@@ -79,7 +81,8 @@ impl SledLog {
     /// The log, and the state at its end.
     pub(crate) fn open(data_dir: &Path, lock: Lock) -> Result<(Self, State), Error> {
         let (history, head, state) = recovery::open(data_dir, lock)?;
-        Ok((Self { database: history.database.clone(), head, history, halted: false }, state))
+        let (database, tail) = (history.database.clone(), Tail::default());
+        Ok((Self { database, head, tail, history, halted: false }, state))
     }
 
     pub(crate) fn history(&self) -> History {
@@ -89,9 +92,9 @@ impl SledLog {
     /// The order is the guarantee: the head never names an event that is not durable, and readers
     /// never see one that the head does not vouch for.
     fn commit(&mut self, records: &[Record]) -> Result<(), Error> {
-        let (mut entries, tip) = pack::entries(self.head.tip(), records)?;
+        let Growth { replaced, mut entries, tip } = self.tail.extend(self.head.tip(), records)?;
         entries.extend(index::entries(records));
-        self.database.commit(entries)?;
+        self.database.replace(replaced, entries)?;
         self.head.advance(tip)?;
         self.history.publish(tip.seq);
         Ok(())

@@ -17,33 +17,62 @@ use super::envelope::{self, Envelope, Link};
 use crate::Error;
 use crate::codec::{self, FORMAT, HASH_BYTES};
 
-/// The entries that continue a log from `tip`, and its tip after them.
-pub(super) fn entries(mut tip: Link, records: &[Record]) -> Result<(Vec<Entry>, Link), Error> {
-    let mut entries = Vec::new();
-    let mut pack = tip.hash.to_vec();
-    for record in records {
-        if record.seq != tip.seq + 1 {
-            let problem = format!("it does not follow event {}", tip.seq);
-            return Err(Error::Unstorable { seq: record.seq, problem });
+/// A last pack smaller than this is written again with the next commit's events added. Otherwise
+/// a quiet daemon would store one value for each event, and sled's cost is mostly per value.
+const OPEN_BYTES_MAX: usize = 1024;
+
+/// The last pack, while later commits may still add to it.
+#[derive(Default)]
+pub(super) struct Tail(Vec<u8>);
+
+/// One commit's changes to the packs.
+pub(super) struct Growth {
+    /// The key of the tail as it was. Its events are in `entries` too.
+    pub replaced: Option<Vec<u8>>,
+    pub entries: Vec<Entry>,
+    pub tip: Link,
+}
+
+impl Tail {
+    /// Continues a log from `tip`.
+    pub(super) fn extend(&mut self, mut tip: Link, records: &[Record]) -> Result<Growth, Error> {
+        let mut pack = std::mem::take(&mut self.0);
+        let replaced = (!pack.is_empty()).then(|| key(tip.seq, 0));
+        if pack.is_empty() {
+            pack.extend(tip.hash);
         }
-        let encoded = envelope::encode(record)?;
-        if pack.len() > HASH_BYTES && pack.len() + envelope::size(&encoded) >= VALUE_BYTES_MAX {
-            entries.extend(split(&pack, tip.seq));
-            pack = tip.hash.to_vec();
+        let mut entries = Vec::new();
+        for record in records {
+            if record.seq != tip.seq + 1 {
+                let problem = format!("it does not follow event {}", tip.seq);
+                return Err(Error::Unstorable { seq: record.seq, problem });
+            }
+            let encoded = envelope::encode(record)?;
+            if pack.len() > HASH_BYTES && pack.len() + envelope::size(&encoded) >= VALUE_BYTES_MAX {
+                entries.extend(split(&pack, tip.seq));
+                pack = tip.hash.to_vec();
+            }
+            tip = envelope::append(&mut pack, record.seq, &encoded);
         }
-        tip = envelope::append(&mut pack, record.seq, &encoded);
+        entries.extend(split(&pack, tip.seq));
+        if pack.len() < OPEN_BYTES_MAX {
+            self.0 = pack;
+        }
+        Ok(Growth { replaced, entries, tip })
     }
-    entries.extend(split(&pack, tip.seq));
-    Ok((entries, tip))
+}
+
+fn key(last: Seq, part: u16) -> Vec<u8> {
+    Space::Packs.key(&[&last.to_be_bytes(), &part.to_be_bytes()])
 }
 
 /// The last value is never full, even if that leaves it empty.
 pub(super) fn split(pack: &[u8], last: Seq) -> impl Iterator<Item = Entry> {
     let closing = pack.len().is_multiple_of(VALUE_BYTES_MAX).then_some(&[][..]);
-    pack.chunks(VALUE_BYTES_MAX).chain(closing).zip(0_u16..).map(move |(value, part)| Entry {
-        key: Space::Packs.key(&[&last.to_be_bytes(), &part.to_be_bytes()]),
-        value: value.to_vec(),
-    })
+    pack.chunks(VALUE_BYTES_MAX)
+        .chain(closing)
+        .zip(0_u16..)
+        .map(move |(value, part)| Entry { key: key(last, part), value: value.to_vec() })
 }
 
 /// The last event that any pack claims to hold.
@@ -167,5 +196,33 @@ impl Packs {
             }
         }
         Ok(!pack.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use penstock_rigs::Workload;
+
+    use super::*;
+    use crate::{Log, Store};
+
+    #[test]
+    fn small_commits_share_packs_and_readers_never_notice() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let Store { mut log, history, .. } = Store::open(data_dir.path()).unwrap();
+        std::thread::scope(|scope| {
+            let writer =
+                scope.spawn(|| Workload::new(3).take(300).for_each(|it| log.append(&it).unwrap()));
+            while !writer.is_finished() {
+                let last = history.last_seq();
+                let read =
+                    history.records(last.saturating_sub(20)).map(|record| record.unwrap().seq);
+                assert!(read.last().unwrap_or(0) >= last);
+            }
+        });
+        let (mut packs, mut pack) = (Packs::new(&history.database, 0), Vec::new());
+        let count = std::iter::from_fn(|| packs.load(&mut pack).unwrap().then_some(())).count();
+        assert!(count < 100, "300 commits took {count} packs");
+        assert_eq!(history.records(1).map(Result::unwrap).count() as Seq, history.last_seq());
     }
 }

@@ -43,6 +43,7 @@ pub(super) fn audit(world: &World, heard: &Heard, deployments: &[Value]) {
     tell(findings.each_ref().map(|(what, found)| format!("{} {what}", found.len())).join(", "));
     assert!(findings.iter().all(|(_, found)| found.is_empty()), "{findings:#?}");
     assert!(interrupted > 0 && !scripts.is_empty(), "no kill hit a stage, so this shows nothing");
+    world.cli(&["replay", "verify"]).succeeds();
 }
 
 fn lost_events(log: &[Value], heard: &Heard) -> Vec<String> {

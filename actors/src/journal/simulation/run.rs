@@ -138,14 +138,18 @@ impl Run {
             }
             (26..29, Some(deployment)) => self.send(Command::Skip { deployment, stage: None, by }),
             (29..33, Some(deployment)) => self.send(Command::Retry { deployment, by }),
-            (45, _) if self.replayed.applications.values().all(|known| known.active().is_none()) => {
+            (45, _)
+                if self.replayed.applications.values().all(|known| known.active().is_none()) =>
+            {
                 self.crash()?;
                 self.observe();
             }
             (46..48, _) => {
                 let question = format!("delete {}?", self.rng.u8(..2));
                 let attempt = self.rng.choice(&self.world.running).map(|effect| effect.attempt);
-                attempt.into_iter().for_each(|attempt| self.send(Command::AskApproval { attempt, question: question.clone() }));
+                attempt.into_iter().for_each(|attempt| {
+                    self.send(Command::AskApproval { attempt, question: question.clone() })
+                });
             }
             (33..45, _) => {
                 let echo = self.rng.choice(&self.echoes).cloned();
@@ -188,7 +192,8 @@ impl Run {
         self.rng.shuffle(&mut self.mail);
         let batch: Vec<_> = self.mail.extract_if(.., |_| self.rng.u8(..5) != 0).collect();
         let commands = batch.iter().map(|letter| letter.command.clone());
-        let is_repeatable = |command: &Command| !matches!(command, Command::Discover(_) | Command::StopObserving);
+        let is_repeatable =
+            |command: &Command| !matches!(command, Command::Discover(_) | Command::StopObserving);
         self.echoes.extend(commands.clone().filter(is_repeatable));
 
         let answers = self.writer.commit(commands.collect(), self.now);

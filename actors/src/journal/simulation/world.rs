@@ -96,7 +96,11 @@ impl World {
 
     /// Green means current: where the log says what is live, it is right.
     pub(super) fn agrees_with(&self, state: &State) -> Checked {
-        for application in state.applications.values().filter(|found| found.is_at_rest() && found.observed.is_none()) {
+        for application in state
+            .applications
+            .values()
+            .filter(|found| found.is_at_rest() && found.observed.is_none())
+        {
             let claimed = application.deployed.as_ref().map(|at| &at.revision.commit.hash);
             let live = self.live.get(&application.id).and_then(Option::as_ref);
             if live != claimed {
