@@ -117,12 +117,23 @@ impl Client {
         path: &[&str],
         query: &impl Serialize,
     ) -> Result<T> {
+        self.get_within(RESTART_WAIT, path, query)
+    }
+
+    /// The same, for a caller that has less time.
+    pub(crate) fn get_within<T: DeserializeOwned>(
+        &self,
+        patience: Duration,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
         let mut lost = None;
         loop {
             match self.get(path, query) {
                 Err(error)
                     if error.is::<Unreachable>()
-                        && lost.get_or_insert_with(Instant::now).elapsed() < RESTART_WAIT =>
+                        && lost.get_or_insert_with(Instant::now).elapsed()
+                            < patience.min(RESTART_WAIT) =>
                 {
                     std::thread::sleep(Duration::from_millis(100));
                 }

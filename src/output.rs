@@ -26,12 +26,21 @@ impl Format {
         for_people: impl FnOnce(&T, &mut Table),
     ) -> Result<()> {
         if self == Self::Json {
-            return line(serde_json::to_string_pretty(value)?);
+            return unless_unread(line(serde_json::to_string_pretty(value)?));
         }
         let mut table = Table::default();
         for_people(value, &mut table);
-        table.print()
+        unless_unread(table.print())
     }
+}
+
+/// A reader that has left, as with `| head`, must not hide the verdict that follows the output.
+pub(crate) fn unless_unread(printed: Result<()>) -> Result<()> {
+    printed.or_else(|error| if is_unread(&error) { Ok(()) } else { Err(error) })
+}
+
+fn is_unread(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Rows whose cells line up. A blank line starts new columns.
@@ -90,11 +99,7 @@ pub(crate) fn ago(time: Option<Timestamp>) -> String {
 }
 
 pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
-    // The reader has all that it wanted, as with `| head`.
-    if error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
+    if is_unread(error) {
         return ExitCode::SUCCESS;
     }
     let _ = writeln!(io::stderr(), "error: {}", plain(&format!("{error:#}")));

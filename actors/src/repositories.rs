@@ -96,6 +96,21 @@ impl Repositories {
         self.0.get(id).ok_or_else(|| format!("repository {id} is no longer in the Piped file"))
     }
 
+    /// The revision's repository or, since an id can be renamed, any that has its commit.
+    async fn holding(&self, revision: &Revision) -> Result<&Arc<Repository>, String> {
+        let named = self.get(&revision.location.repository);
+        if named.is_ok() {
+            return named;
+        }
+        for repository in self.all() {
+            let commit = revision.commit.hash.clone();
+            if repository.call(move |repository| repository.git.contains(&commit)).await {
+                return Ok(repository);
+            }
+        }
+        named
+    }
+
     /// The one with this id, or else the only one.
     pub(crate) fn choose(&self, id: Option<&str>) -> Result<&Arc<Repository>, String> {
         let only = self.all().next().filter(|_| self.0.len() == 1);
@@ -130,7 +145,7 @@ impl Repositories {
         access: Option<Access>,
     ) -> Result<Source, String> {
         let (name, owned) = (name.to_owned(), revision.clone());
-        let repository = self.get(&revision.location.repository)?;
+        let repository = self.holding(revision).await?;
         let source = repository.call(move |repository| repository.source(&name, &owned, access));
         source.await.map_err(|cause| {
             format!("cannot prepare the source at {}: {cause}", revision.commit.short())

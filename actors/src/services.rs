@@ -72,11 +72,10 @@ impl Services {
         self.plugins.all().map(|plugin| plugin.status()).collect()
     }
 
-    /// Fetches a repository now, and returns when what it brought is recorded or it has failed.
-    pub async fn refresh(&self, repository: &str) {
-        if let Ok(repository) = self.repositories.get(repository) {
-            repository.refresh().await;
-        }
+    /// Fetches one repository now, or all, and returns when what that brought is recorded.
+    pub async fn refresh(&self, only: Option<&str>) {
+        let wanted = self.repositories.all().filter(|known| only.is_none_or(|id| id == known.id));
+        futures_util::future::join_all(wanted.map(|repository| repository.refresh())).await;
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -130,7 +130,11 @@ impl Application {
 
     /// Whether a commit that touched it is not deployed. That is not drift.
     pub fn is_behind(&self) -> bool {
-        self.deployed.as_ref().map_or(0, |deployed| deployed.revision.change) < self.changes
+        // The commit that broke its file is one, though nothing can be counted while it is broken.
+        let broken = self.problem().is_some();
+        self.deployed
+            .as_ref()
+            .map_or(self.changes > 0, |it| broken || it.revision.change < self.changes)
     }
 
     /// What live state and drift are measured against.

@@ -155,7 +155,9 @@ pub enum Refusal {
     RollingBack,
     #[error("a deployment that is {0} with no stage on hold cannot be retried")]
     NothingToRetry(Status),
-    #[error("only an application's latest deployment can be retried; use `app sync` instead")]
+    #[error(
+        "only the latest deployment to have had its turn can be retried; use `app sync` instead"
+    )]
     NotLatest,
     #[error("the engine broke on this command, and recorded nothing: {0}")]
     Panicked(String),

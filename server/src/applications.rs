@@ -7,7 +7,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use penstock_actors::{Services, now};
-use penstock_engine::{Application, Command, Verdict};
+use penstock_engine::{Application, ApplicationId, Command, Trigger, Verdict};
 
 use crate::auth::User;
 use crate::error::{ApiError, Body, Reply};
@@ -19,7 +19,7 @@ const FETCH_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn list(State(services): Shared) -> Json<Vec<views::Application>> {
     let state = services.journal.state();
-    let managed = state.applications.values().filter(|application| !application.is_removed());
+    let managed = state.applications.values().filter(|application| is_shown(application));
     let mut list: Vec<_> = managed.map(|application| view(&services, application)).collect();
     list.sort_by(|a, b| a.name.cmp(&b.name));
     Json(list)
@@ -81,19 +81,32 @@ pub(crate) async fn sync(
     Path(name): Path<String>,
     Body(views::SyncRequest { strategy }): Body<views::SyncRequest>,
 ) -> Reply<views::Deployment> {
+    let before = find(&services, &name).ok();
+    let repository = before.as_ref().map(|known| known.location.repository.as_str());
+    let _ = tokio::time::timeout(FETCH_WAIT, services.refresh(repository)).await;
+
+    // What was just pushed has now triggered a deployment, and that is the one that was meant.
     let application = find(&services, &name)?;
-    let _ =
-        tokio::time::timeout(FETCH_WAIT, services.refresh(&application.location.repository)).await;
-    deployments::command(
-        &services,
-        Command::Sync { application: application.id, strategy, by },
-        None,
-    )
-    .await
+    let newest = application.queue.back().or(application.last.as_deref()).filter(|newest| {
+        let seen = before.as_ref().map_or(0, |known| known.changes);
+        newest.trigger == Trigger::Commit && newest.revision.change > seen
+    });
+    if let (Some(newest), None) = (newest, strategy) {
+        return Ok(Json(deployments::view(&services, newest)));
+    }
+    let sync = Command::Sync { application: application.id, strategy, by };
+    deployments::command(&services, sync, None).await
+}
+
+/// One whose file was removed is shown until its last deployment has ended.
+fn is_shown(application: &Application) -> bool {
+    !application.is_removed() || application.active().is_some()
 }
 
 fn find(services: &Services, name: &str) -> Result<Arc<Application>, ApiError> {
-    services.journal.state().named(name).cloned().ok_or_else(|| unknown(name))
+    let state = services.journal.state();
+    let known = state.application(ApplicationId::from_name(name));
+    known.filter(|known| is_shown(known)).cloned().ok_or_else(|| unknown(name))
 }
 
 pub(crate) fn unknown(name: &str) -> ApiError {

@@ -145,6 +145,12 @@ async fn find(services: &Arc<Services>, text: &str) -> Result<Deployment, ApiErr
     if let Some(found) = read(services, move |services| services.history.deployment(id)).await? {
         return Ok(found);
     }
+    // An application's last deployment can still be retried after its events are archived.
+    let state = services.journal.state();
+    let mut latest = state.applications.values().filter_map(|known| known.last.as_deref());
+    if let Some(last) = latest.find(|last| last.id == id) {
+        return Ok(last.clone());
+    }
     let archives = read(services, move |services| services.history.archives_of(id)).await?;
     let file = archives.last().ok_or_else(unknown)?.display();
     let gone = format!(
@@ -165,7 +171,7 @@ async fn unfinished(services: &Arc<Services>, text: &str) -> Result<DeploymentId
     }
 }
 
-fn view(services: &Services, deployment: &Deployment) -> views::Deployment {
+pub(crate) fn view(services: &Services, deployment: &Deployment) -> views::Deployment {
     let Deployment { id, revision, plan, trigger, phase, .. } = deployment;
     let stages = deployment.forward().chain(deployment.backward());
     let stages = stages.map(|(id, plan, stage)| views::Stage {

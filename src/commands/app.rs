@@ -158,8 +158,11 @@ fn pairs(map: &BTreeMap<String, String>) -> String {
 /// No output must mean no drift, so a status that is not known is a failure.
 fn diff(diff: &Diff, format: Format) -> Result<()> {
     let name = plain(&diff.name);
+    if format == Format::Json {
+        format.show(diff, |_, _| {})?;
+    }
     match diff.sync_status {
-        _ if format == Format::Json => format.show(diff, |_, _| {}),
+        Verdict::Synced | Verdict::OutOfSync if format == Format::Json => Ok(()),
         Verdict::Synced => {
             eprintln!("{name} has not drifted");
             Ok(())

@@ -10,6 +10,9 @@ use crate::Options;
 use crate::client::Client;
 use crate::output::{Format, Table, ago, line, plain, short, word};
 
+/// The longest that the daemon holds a request for a deployment's end.
+const POLL_MAX: Duration = Duration::from_secs(30);
+
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Subcommand)]
@@ -98,12 +101,15 @@ fn wait(client: &Client, id: &str, timeout: Option<Duration>, format: Format) ->
     let started = Instant::now();
     let mut deployment: Deployment = client.get(&["deployments", id], &())?;
     while !deployment.status.is_final() {
-        let left =
-            timeout.map_or(Duration::from_secs(30), |all| all.saturating_sub(started.elapsed()));
+        let left = timeout.map_or(Duration::MAX, |all| all.saturating_sub(started.elapsed()));
         if left.is_zero() {
             break;
         }
-        deployment = client.get_patiently(&["deployments", id], &[("wait", left.as_secs_f64())])?;
+        deployment = client.get_within(
+            left,
+            &["deployments", id],
+            &[("wait", left.min(POLL_MAX).as_secs_f64())],
+        )?;
     }
     format.show(&deployment, details)?;
     match deployment.status {

@@ -7,7 +7,7 @@ use penstock_server::views::{ApplicationPreview, Preview, PreviewRequest, Target
 
 use crate::Options;
 use crate::client::Client;
-use crate::output::{Format, line, plain, short};
+use crate::output::{Format, line, plain, short, unless_unread};
 
 /// GitHub refuses a comment of more than 65,536 characters. This is the diffs' share of one.
 const MARKDOWN_DIFF_BYTES_MAX: usize = 50_000;
@@ -31,8 +31,8 @@ pub(crate) fn run(Arguments { branch, commit, repo }: Arguments, options: &Optio
     let preview: Preview = Client::new(options)?.post_at_length(&["plan-preview"], &request)?;
     match options.output {
         Format::Json => options.output.show(&preview, |_, _| {})?,
-        Format::Table => line(plain(text(&preview)?.trim_end()))?,
-        Format::Markdown => line(plain(markdown(&preview)?.trim_end()))?,
+        Format::Table => unless_unread(line(plain(text(&preview)?.trim_end())))?,
+        Format::Markdown => unless_unread(line(plain(markdown(&preview)?.trim_end())))?,
     }
     let failed = preview.applications.iter().filter(|found| found.error.is_some());
     match failed.map(|found| found.name.as_str()).collect::<Vec<_>>() {

@@ -71,7 +71,7 @@ pub(crate) fn run(command: Command, options: &Options) -> Result<()> {
 /// costs the backup that was there before.
 fn back_up(out: &Path, options: &Options) -> Result<Backup> {
     let cannot = || format!("cannot write the backup {}", out.display());
-    ensure!(!out.exists() || out.is_file(), "{}: --out must name a file", cannot());
+    super::check_out(out, "a backup", |out| penstock_store::check_backup(out).is_ok(), options)?;
     let out = std::path::absolute(out).with_context(cannot)?;
     let directory = out.parent().with_context(cannot)?;
     let incoming = tempfile::Builder::new().prefix(".backup-").tempfile_in(directory);

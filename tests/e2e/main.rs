@@ -16,6 +16,7 @@ mod isolation;
 mod kubernetes;
 mod migrate;
 mod plugins;
+mod mishaps;
 mod preview;
 mod replay;
 mod restarts;

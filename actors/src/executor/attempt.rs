@@ -80,9 +80,10 @@ pub(super) async fn prepare(
     let plugin = services.plugins.get(&stage.plugin)?.clone();
     let targets = plan.targets.get(&stage.plugin).map_or(&[][..], Vec::as_slice);
     let waiting = services.board.waiting(deployment.id);
-    let limit = plugin.limit(Lane::Stages, targets);
+    let lane = if stage.rollback { Lane::Rollbacks } else { Lane::Stages };
+    let limit = plugin.limit(lane, targets);
     waiting.on(format!("a turn: plugin {} runs {limit} stages at a time there", plugin.name()));
-    let turn = plugin.turn(Lane::Stages, targets).await;
+    let turn = plugin.turn(lane, targets).await;
     let access = plugin.ready(|cause| waiting.on(cause)).await?.access();
 
     waiting.on("its source to be checked out");

@@ -12,8 +12,9 @@ use crate::board::Waiting;
 use crate::plugins::{Instance, Plugin, Plugins};
 
 /// For this long after the daemon starts, planning waits to hear which stages each plugin has,
-/// since one may stand in for a built-in. After that, a stuck plugin delays only its own users.
-const ROLL_CALL: Duration = Duration::from_secs(2);
+/// since one may stand in for a built-in. After that, a stuck plugin delays only the applications
+/// that name it or use a stage that it is known to have had.
+const ROLL_CALL: Duration = Duration::from_secs(5);
 
 /// One plugin's part in a deployment.
 pub(super) struct Role {
@@ -66,7 +67,7 @@ async fn owner<'a>(
     let hear = async |plugin: &Plugin| plugin.ready(|cause| waiting.on(cause)).await.map(drop);
 
     for plugin in unheard() {
-        if rules::is_named(plugin, application) {
+        if rules::is_named(plugin, application) || plugin.used_to_offer(stage) {
             hear(plugin).await?;
         } else {
             let _ =

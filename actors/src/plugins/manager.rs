@@ -125,6 +125,7 @@ async fn serve(
     // However this ends, and even if it is dropped, callers learn that the process is going.
     let _retire = instance.retiring.clone().drop_guard();
     tracing::info!("ready, with stages {}", stages.join(", "));
+    plugin.remember(&stages);
     plugin.state.send_modify(|state| {
         state.phase = Phase::Ready(instance.clone());
         state.stages = Some(stages);

@@ -69,6 +69,7 @@ pub(super) enum Phase {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Lane {
     Stages,
+    Rollbacks,
     Checks,
     Previews,
 }
@@ -144,6 +145,21 @@ impl Plugin {
         self.state.borrow().stages.clone().unwrap_or_default()
     }
 
+    /// Whether it had this stage when it last ran, under this daemon or an earlier one.
+    pub(crate) fn used_to_offer(&self, stage: &str) -> bool {
+        let remembered = std::fs::read_to_string(self.stages_file());
+        remembered.is_ok_and(|stages| stages.lines().any(|name| name == stage))
+    }
+
+    /// Only a hint, so a failure to write it is no failure of the plugin.
+    pub(super) fn remember(&self, stages: &[String]) {
+        let _ = std::fs::write(self.stages_file(), stages.join("\n"));
+    }
+
+    fn stages_file(&self) -> PathBuf {
+        self.lock.with_extension("stages")
+    }
+
     /// The running process, once there is one. `waiting` is told what the wait is for.
     pub(crate) async fn ready(&self, waiting: impl Fn(String)) -> Result<Arc<Instance>, String> {
         if let Some(obstacle) = self.obstacle() {
@@ -180,7 +196,7 @@ impl Plugin {
     pub(crate) fn limit(&self, lane: Lane, targets: &[String]) -> usize {
         let default = if targets.is_empty() { STAGES_WITHOUT_TARGET } else { STAGES_PER_TARGET };
         match lane {
-            Lane::Stages => self.settings.concurrency.unwrap_or(default),
+            Lane::Stages | Lane::Rollbacks => self.settings.concurrency.unwrap_or(default),
             Lane::Checks | Lane::Previews => CHECKS_PER_TARGET,
         }
     }

@@ -56,7 +56,11 @@ impl Draft {
         let begun: Vec<_> = begun(deployment).collect();
         let declined = matches!(deployment.stop, Some(Stop::Cancelled { roll_back: false, .. }));
         if declined || !plan.auto_rollback {
-            let rollback = if begun.is_empty() { Rollback::NotNeeded } else { Rollback::NotRun };
+            // A stage that only waits, for a person or a clock, has changed nothing.
+            let only_waited =
+                |stage: &&StagePlan| stage.operation.is_some() && !has_targets(plan, stage);
+            let rollback =
+                if begun.iter().all(only_waited) { Rollback::NotNeeded } else { Rollback::NotRun };
             return self.end(deployment, ending, rollback);
         }
         let stages: Vec<_> = (plan.stages.iter().enumerate())
@@ -134,7 +138,10 @@ fn begun(deployment: &Deployment) -> impl Iterator<Item = &StagePlan> {
 fn stranded(deployment: &Deployment) -> Option<&StagePlan> {
     let plan = deployment.plan.as_ref()?;
     begun(deployment).find(|forward| {
-        let has_targets = plan.targets.get(&forward.plugin).is_some_and(|names| !names.is_empty());
-        has_targets && !plan.stages.iter().any(|stage| stage.undoes(forward))
+        has_targets(plan, forward) && !plan.stages.iter().any(|stage| stage.undoes(forward))
     })
+}
+
+fn has_targets(plan: &Plan, stage: &StagePlan) -> bool {
+    plan.targets.get(&stage.plugin).is_some_and(|names| !names.is_empty())
 }

@@ -41,7 +41,7 @@ fn a_file_that_breaks_keeps_its_application_even_if_the_name_is_unreadable() {
     story.scan("site", [("shop/app", broken(None))]);
     assert_eq!(names(&story), ["shop"]);
     assert_eq!(story.shop().problem(), Some("app:3: bad YAML"));
-    assert_eq!(story.deployed_commit(), "commit-1");
+    assert_eq!((story.deployed_commit(), story.shop().is_behind()), ("commit-1", true));
     assert!(matches!(story.sync(), Err(Refusal::InvalidApplication { .. })));
 }
 

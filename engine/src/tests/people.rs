@@ -111,3 +111,12 @@ fn a_later_attempt_keeps_the_answers_and_asks_the_open_questions_again() {
     assert_eq!(approve(story.finish(crashed()).start(), "ada"), Err(Refusal::NothingToApprove));
     assert_eq!((ask(&mut story, "delete on eu?"), ask(&mut story, "delete on us?")), (0, 1));
 }
+
+#[test]
+fn declining_the_rollback_at_a_first_gate_leaves_nothing_unknown() {
+    let gate = StagePlan { operation: Some(Operation::Approve), ..script("GATE") };
+    let mut story = planned(plan([gate, host("SYNC")]));
+    let deployment = story.start().active().id;
+    story.when(Command::Cancel { deployment, roll_back: false, by: "ada".into() });
+    assert!(story.finish(Report::Stopped).shop().is_at_rest());
+}

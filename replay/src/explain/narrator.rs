@@ -257,7 +257,7 @@ impl<'a> Narrator<'a> {
         };
         const UNKNOWN: &str = "No commit describes what it left live.";
         let aftermath = match (rollback, running) {
-            (Rollback::NotNeeded, _) => "Nothing needed rolling back.".to_owned(),
+            (Rollback::NotNeeded, _) => "No stage that had begun has a rollback.".to_owned(),
             (Rollback::Succeeded, None) => "The rollback succeeded.".to_owned(),
             (Rollback::Succeeded, Some(running)) => {
                 format!("The rollback succeeded: {} is live again.", running.commit.short())

@@ -77,18 +77,8 @@ impl Source {
     }
 }
 
-/// A slip in `--out` must cost no log, archive or other file.
 fn refuse_to_destroy(out: &Path, input: Option<&Path>, options: &Options) -> Result<()> {
-    let name = out.display();
-    let directory = std::path::absolute(out)?.parent().and_then(|path| path.canonicalize().ok());
-    let data_dir = options.data_dir().ok().and_then(|data| data.path().canonicalize().ok());
-    let is_inside = directory.zip(data_dir).is_some_and(|(at, data)| at.starts_with(data));
-    ensure!(!is_inside, "{name} is in the data directory, which replay never changes");
-
-    let Ok(existing) = fs::metadata(out) else { return Ok(()) };
     let is_input = input.is_some_and(|input| input.canonicalize().ok() == out.canonicalize().ok());
-    ensure!(!is_input, "{name} is the export being read; choose another --out");
-    let is_export = existing.is_file() && (existing.len() == 0 || Reader::header(out).is_ok());
-    ensure!(is_export, "{name} exists and is not an export; remove it, or choose another --out");
-    Ok(())
+    ensure!(!is_input, "{} is the export being read; choose another --out", out.display());
+    crate::commands::check_out(out, "an export", |out| Reader::header(out).is_ok(), options)
 }
