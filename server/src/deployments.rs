@@ -120,7 +120,13 @@ pub(crate) async fn retry(
     Extension(User(by)): Extension<User>,
     Path(id): Path<String>,
 ) -> Reply<views::Deployment> {
-    let deployment = find(&services, &id).await?.id;
+    // An application's last deployment can still be retried after its events are archived.
+    let state = services.journal.state();
+    let mut latest = state.applications.values().filter_map(|known| Some(known.last.as_ref()?.id));
+    let deployment = match id.parse().ok().filter(|id| latest.any(|last| last == *id)) {
+        Some(last) => last,
+        None => find(&services, &id).await?.id,
+    };
     command(&services, Command::Retry { deployment, by }, Some(deployment)).await
 }
 
@@ -144,12 +150,6 @@ async fn find(services: &Arc<Services>, text: &str) -> Result<Deployment, ApiErr
     }
     if let Some(found) = read(services, move |services| services.history.deployment(id)).await? {
         return Ok(found);
-    }
-    // An application's last deployment can still be retried after its events are archived.
-    let state = services.journal.state();
-    let mut latest = state.applications.values().filter_map(|known| known.last.as_deref());
-    if let Some(last) = latest.find(|last| last.id == id) {
-        return Ok(last.clone());
     }
     let archives = read(services, move |services| services.history.archives_of(id)).await?;
     let file = archives.last().ok_or_else(unknown)?.display();

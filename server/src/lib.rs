@@ -69,9 +69,6 @@ pub fn router(services: Arc<Services>, options: Options) -> Router {
             "/api/v1",
             api.layer(axum::middleware::from_fn_with_state(admin_token, auth::require)),
         )
-        .method_not_allowed_fallback(async || {
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
-        })
         .fallback(async || ApiError::not_found("there is no such route"))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
