@@ -15,12 +15,15 @@ use crate::now;
 const CURRENT_FOR_INTERVALS: u32 = 3;
 const CURRENT_SLACK: Duration = Duration::from_secs(10);
 
+/// What was checked, for what, and by which plugin.
+type CheckKey = (ApplicationId, CheckKind, String);
+
 #[derive(Default)]
 pub struct Board {
     actors: Mutex<BTreeMap<String, ActorStatus>>,
     repositories: Mutex<BTreeMap<String, RepositoryStatus>>,
     waits: Mutex<HashMap<DeploymentId, String>>,
-    checks: Mutex<HashMap<(ApplicationId, CheckKind, String), (u64, Check)>>,
+    checks: Mutex<HashMap<CheckKey, (u64, Check)>>,
     warnings: Mutex<HashMap<(String, String), Vec<String>>>,
 }
 

@@ -21,6 +21,9 @@ const CALLS_MAX: usize = 8;
 /// Parsed application files kept per repository; at the limit all are dropped.
 const PARSED_FILES_MAX: usize = 1024;
 
+/// The valid applications in one file at one commit.
+type Parsed = Arc<[Arc<Application>]>;
+
 pub(crate) struct Repositories(BTreeMap<String, Arc<Repository>>);
 
 pub(crate) struct Repository {
@@ -32,7 +35,7 @@ pub(crate) struct Repository {
     pub(crate) asked: watch::Sender<u64>,
     pub(crate) served: watch::Sender<u64>,
     calls: Arc<Semaphore>,
-    parsed: Mutex<HashMap<(String, String), Arc<[Arc<Application>]>>>,
+    parsed: Mutex<HashMap<(String, String), Parsed>>,
 }
 
 /// An application at one commit, as a plugin is given it. Its files last until it is dropped.
@@ -205,11 +208,7 @@ impl Repository {
         Ok(Source { application, message, _files: files })
     }
 
-    fn applications(
-        &self,
-        commit: &str,
-        file: &str,
-    ) -> Result<Arc<[Arc<Application>]>, penstock_source::Error> {
+    fn applications(&self, commit: &str, file: &str) -> Result<Parsed, penstock_source::Error> {
         let key = (commit.to_owned(), file.to_owned());
         if let Some(known) = self.parsed.lock().get(&key) {
             return Ok(known.clone());

@@ -7,7 +7,7 @@ use penstock_engine::{
     Stop,
 };
 use penstock_store::export::{Item, Selection};
-use penstock_store::{PluginVersion, Scope};
+use penstock_store::{PluginVersion, Scope, ScopedEntries};
 
 use crate::describe::count;
 use crate::{Error, Recording};
@@ -25,7 +25,7 @@ pub struct Scene {
     /// `None` if it had not ended.
     pub ending: Option<Result<Outcome, Interruption>>,
     /// What its plugin could read back as it began.
-    pub plugin_data: Vec<(Scope, Vec<(String, Vec<u8>)>)>,
+    pub plugin_data: Vec<ScopedEntries>,
     /// What the recording does not have, so that the stage must do without.
     pub lacks: Vec<String>,
 }

@@ -43,7 +43,7 @@ pub use cursors::{Cursor, Cursors};
 pub use error::Error;
 pub use lock::is_in_use;
 pub use log::{Compacted, History, Log, SledLog, Snapshot, Stored, compact};
-pub use plugin_data::{PluginData, PluginVersion, Scope};
+pub use plugin_data::{PluginData, PluginVersion, Scope, ScopedEntries};
 pub use repair::{Named, Repaired, repair};
 pub use retention::{CURSOR_LAG_MAX, Limits, Retention, Retired};
 pub use stage_logs::{LogLine, Severity, StageLogs};

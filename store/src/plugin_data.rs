@@ -30,6 +30,9 @@ pub enum Scope {
     Application(ApplicationId, String),
 }
 
+/// A scope, with keys and values for it.
+pub type ScopedEntries = (Scope, Vec<(String, Vec<u8>)>);
+
 /// All that a scope held, from a put that came after event `seq`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PluginVersion {

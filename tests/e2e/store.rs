@@ -128,7 +128,9 @@ fn the_daemon_takes_snapshots_and_replaces_a_damaged_one() {
     let before = world.json(&state);
 
     fs::write(&snapshot, &good[..good.len() / 2]).unwrap();
-    assert_eq!(world.json(&state), before);
+    let after = world.json(&state);
+    assert_contains(text(&after["notes"][0]), "does not match its checksum");
+    assert_eq!(with(after, json!({"notes": []})), before);
     world.start();
     world.until_logged("does not match its checksum; replay does without it");
     wait_until("its replacement", || fs::read(&snapshot).is_ok_and(|bytes| bytes == good));

@@ -134,7 +134,7 @@ fn what_cannot_be_planned_fails_with_the_cause() {
         ("stage", App::new("stage").stages([stage("NOPE")]), "no plugin provides stage NOPE"),
         ("target", App::new("target").spec(json!({"deployTargets": ["mars"]})), "target mars"),
         ("plugin", App::new("plugin").plugin("absent", json!({})), "absent"),
-        ("option", App::new("option").stages([step("a"), wait("soon")]), "soon"),
+        ("option", App::new("option").stages([step("a"), wait("soon")]), "must be a duration"),
     ];
     cases.iter().for_each(|(_, application, _)| _ = application.write(&world.git));
     let commit = world.git.commit("Add mistakes");

@@ -10,7 +10,7 @@ use penstock_config::{Piped, PluginLocation};
 use penstock_engine::{
     Attempt, Deployment, Interruption, Outcome, Record, Report, Span, State, Stop,
 };
-use penstock_store::{Scope, Store};
+use penstock_store::{ScopedEntries, Store};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -29,7 +29,7 @@ pub struct Rerun {
     pub before: State,
     /// Its start and its commands. The plugin is served them all from the outset.
     pub during: Vec<Record>,
-    pub plugin_data: Vec<(Scope, Vec<(String, Vec<u8>)>)>,
+    pub plugin_data: Vec<ScopedEntries>,
     /// Stands in for the plugin that ran it.
     pub plugin: PluginLocation,
     /// When to ask the stage to stop, and what that counts as.

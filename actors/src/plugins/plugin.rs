@@ -26,6 +26,9 @@ const STAGES_WITHOUT_TARGET: usize = 1000;
 /// Live state and drift checks at once, and previews too, on one set of deploy targets.
 const CHECKS_PER_TARGET: usize = 16;
 
+/// A kind of work, on a set of deploy targets.
+type LaneKey = (Lane, Vec<String>);
+
 pub(crate) struct Plugin {
     pub(crate) settings: penstock_config::Plugin,
     pub(super) builtin: Option<&'static Builtin>,
@@ -35,7 +38,7 @@ pub(crate) struct Plugin {
     pub(super) wanted: CancellationToken,
     pub(super) state: watch::Sender<State>,
     pub(crate) nudges: Nudges,
-    lanes: Mutex<HashMap<(Lane, Vec<String>), Arc<Semaphore>>>,
+    lanes: Mutex<HashMap<LaneKey, Arc<Semaphore>>>,
 }
 
 #[derive(Clone, Default)]

@@ -2,7 +2,7 @@
 
 use penstock_engine::Record;
 use penstock_replay::Recording;
-use penstock_store::History;
+use penstock_store::{History, Log, Store};
 
 use crate::support::{Site, assert_says};
 
@@ -25,10 +25,15 @@ pub(crate) fn assert_one_fault(faults: &[String], check: &str, problem: &str) {
 
 /// A snapshot of the last event lets the log open, whatever is done to the events before it.
 fn faults_after(damage: impl FnOnce(&sled::Db)) -> Vec<String> {
-    let (Site { store, directory, .. }, _) = Site::incident("no space");
-    store.history.keep_snapshot(&store.history.replay_to(11).unwrap()).unwrap();
-    drop(store);
-    let data_dir = directory.path().join("data");
+    let (site, _) = Site::incident("no space");
+    let data_dir = site.path("apart");
+    // A start begins a new pack, so each commit gets its own.
+    for commit in site.records.chunk_by(|a, b| a.time == b.time) {
+        Store::open(&data_dir).unwrap().log.append(commit).unwrap();
+    }
+    let Store { history, .. } = Store::open(&data_dir).unwrap();
+    history.keep_snapshot(&history.replay_to(11).unwrap()).unwrap();
+    drop(history);
     // sled's threads keep its lock for a moment after it is closed.
     let database = (0..6000).find_map(|_| {
         let opened = sled::open(data_dir.join("log"));

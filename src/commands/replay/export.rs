@@ -1,6 +1,5 @@
 //! `penstock replay export`
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 

@@ -90,11 +90,10 @@ pub(crate) fn inspect<T>(
     })
 }
 
+type Files = (Option<File<Piped>>, Vec<File<Application>>);
+
 /// A file is taken for what it says it is, wherever on the command line it stands.
-fn read(
-    Arguments { paths, config, .. }: &Arguments,
-    report: &mut Report,
-) -> Result<(Option<File<Piped>>, Vec<File<Application>>)> {
+fn read(Arguments { paths, config, .. }: &Arguments, report: &mut Report) -> Result<Files> {
     let mut given: Vec<_> = config.iter().chain(paths).cloned().collect();
     if given.is_empty() {
         given.push(".".into());

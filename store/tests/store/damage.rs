@@ -16,7 +16,7 @@ const SLOTS: [usize; 2] = [0, 4096];
 /// Three commits of one event each.
 fn recorded() -> TempDir {
     let data = tempdir().unwrap();
-    record(data.path(), [1, 1, 1]);
+    record_apart(data.path(), 3);
     data
 }
 

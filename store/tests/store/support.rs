@@ -76,6 +76,11 @@ pub(crate) fn record(data_dir: &Path, sizes: impl IntoIterator<Item = usize>) ->
     journal.records
 }
 
+/// Leaves a closed log of small events, each in a pack of its own: a start begins a new one.
+pub(crate) fn record_apart(data_dir: &Path, events: usize) -> Vec<Record> {
+    (0..events).flat_map(|_| record(data_dir, [1])).collect()
+}
+
 pub(crate) fn read(history: &History, from: u64) -> Vec<Record> {
     history.records(from).collect::<Result<_, _>>().unwrap()
 }

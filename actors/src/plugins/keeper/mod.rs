@@ -135,7 +135,6 @@ fn take(path: &Path, grace: Duration) -> io::Result<File> {
 
 fn spawn(orders: &Orders) -> io::Result<(Pid, PipeReader)> {
     let (output, sink) = io::pipe()?;
-    #[expect(clippy::zombie_processes, reason = "`reap` waits for every child")]
     let mut plugin = Command::new(&orders.program)
         .args(&orders.arguments)
         .env(MARK_VARIABLE, &orders.mark)
