@@ -79,8 +79,14 @@ impl Quoter {
     }
 
     /// Every line, each with its values, unless they look secret.
-    pub fn lines(&self) -> Vec<String> {
-        self.shown(false)
+    /// A Piped file's variables and hook addresses count as secret, whatever they are called.
+    pub fn lines(&self, is_piped: bool) -> Vec<String> {
+        let forms = self.shown(false).into_iter().zip(self.shown(true));
+        let is_risky = |line: &str| line.contains('=') || line.contains("url: http");
+        let choose = |(line, wary): (String, _)| {
+            if is_piped && is_risky(&line.replace(['"', '\''], "")) { wary } else { line }
+        };
+        forms.map(choose).collect()
     }
 
     fn shown(&self, wary: bool) -> Vec<String> {

@@ -29,7 +29,7 @@ pub(crate) fn sync(board: &Board, application: &Application, now: Timestamp) -> 
     if !application.is_at_rest() {
         return Standing::unchecked(Verdict::Unknown, why(application, now));
     }
-    let found = statuses(&application.drift, |drift| drift.verdict);
+    let found = statuses(&application.drift, |drift| (drift.verdict, drift.summary.clone()));
     let mut standing = merge(board, application, CheckKind::Drift, found, Verdict::Unknown, now);
     if application.repair_abandoned && standing.status == Verdict::OutOfSync {
         standing.reason += "; repair gave up because the drift keeps returning";
@@ -42,7 +42,7 @@ pub(crate) fn health(
     application: &Application,
     now: Timestamp,
 ) -> Standing<Condition> {
-    let found = statuses(&application.health, |health| health.condition);
+    let found = statuses(&application.health, |health| (health.condition, health.summary.clone()));
     merge(board, application, CheckKind::Health, found, Condition::Unknown, now)
 }
 
@@ -58,7 +58,7 @@ fn merge<T: Copy + Ord>(
     board: &Board,
     application: &Application,
     kind: CheckKind,
-    found: impl Fn(&str) -> Option<T>,
+    found: impl Fn(&str) -> Option<(T, String)>,
     unknown: T,
     now: Timestamp,
 ) -> Standing<T> {
@@ -68,7 +68,10 @@ fn merge<T: Copy + Ord>(
     let of_plugin = |plugin: &String| {
         Some(match (board.check(application.id, application.epoch, kind, plugin), found(plugin)) {
             (Some(Check::NotOffered), _) => return None,
-            (Some(Check::Made { at, current_until, summary }), Some(status)) => {
+            (Some(Check::Made { at, current_until, summary }), Some((status, recorded))) => {
+                // Only the first of a run of errors is recorded, so the board has the latest.
+                let summary =
+                    if status == unknown && !summary.is_empty() { summary } else { recorded };
                 let late = || format!("plugin {plugin} last answered {} ago", now.since(at));
                 let (status, reason) =
                     if now <= current_until { (status, summary) } else { (unknown, late()) };

@@ -30,7 +30,7 @@ fn a_piped_file_is_rewritten_once_with_a_backup_and_its_secrets_unshown() {
             &[&["migrate", "platform-providers", "--piped-config", "piped.yaml"], flags].concat(),
         )
     };
-    assert_contains(&migrate(&["--project", "other"]).fails(), "projectID of piped.yaml is shop");
+    assert_contains(&migrate(&["--project", "other"]).fails(), "given or by default, is shop");
     let diff = migrate(&["--dry-run"]).succeeds();
     assert!(diff.contains("\n+  plugins:\n") && !diff.contains("hush"), "{diff}");
     assert!(world.read("piped.yaml") == old && !world.path("piped.yaml.old").exists());
@@ -184,4 +184,34 @@ fn every_manifest_of_the_corpus_loads_by_its_directory() {
         );
         assert!(found.iter().all(|one| one.decode::<Value>().unwrap().is_object()), "{path:?}");
     }
+}
+
+#[test]
+fn a_dry_run_hides_variables_and_hook_addresses_whatever_they_are_called() {
+    let world = World::new();
+    let providers = "  notifications:
+    receivers: [{name: ops, webhook: {url: 'https://hooks.example.test/hush-hush'}}]
+  platformProviders:
+    - name: net
+      type: TERRAFORM
+      config:
+        vars: [pwd=hush-hush]
+";
+    world.write("piped.yaml", v0("Piped", providers));
+    let arguments = ["migrate", "platform-providers", "--piped-config", "piped.yaml", "--dry-run"];
+    let diff = world.cli(&arguments).succeeds();
+    assert!(diff.contains("vars:") && !diff.contains("hush"), "{diff}");
+}
+
+#[test]
+fn a_misspelt_v0_key_is_named_and_routes_are_refused_wherever_they_were_left() {
+    let world = World::new();
+    world.write("a/app.pipecd.yaml", v0("KubernetesApp", "  name: a\n  inptu: {namespace: x}\n"));
+    let ran = world.cli(&["migrate", "application-kinds", "a"]);
+    assert_contains(&(ran.stdout + &ran.stderr), "inptu");
+
+    let routed = "  name: b\n  plugins: {kubernetes: {resourceRoutes: [{}]}}\n";
+    world.write("b/app.pipecd.yaml", v0("Application", routed));
+    let ran = world.cli(&["validate", "b"]);
+    assert_contains(&(ran.stdout + &ran.stderr), "to the wrong cluster");
 }

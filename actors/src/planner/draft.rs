@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use penstock_config::{Application, SkipOn};
 use penstock_engine::{
-    Choice, Circumstances, Deployment, Operation, Opinion, Plan, StagePlan, Strategy, Targets,
-    Version,
+    Choice, Circumstances, Deployment, Operation, Opinion, Phase, Plan, StagePlan, Strategy,
+    Targets, Version,
 };
 use penstock_protocol::deployment::{
     DetermineStrategyRequest, DetermineVersionsRequest, PlanPluginInput,
@@ -16,7 +17,8 @@ use penstock_protocol::model::SyncStrategy;
 use super::cast::{Role, cast};
 use super::stages::{self, Built, Metadata};
 use crate::Services;
-use crate::plugins::{CallError, optional, wire};
+use crate::plugins::{CallError, Instance, optional, wire};
+use crate::repositories::Sources;
 
 /// A plugin may have to render manifests, or fetch a chart, to have an opinion.
 const CONSULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -24,10 +26,19 @@ const CONSULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// From one plugin. They are stored with the plan, so they are bounded.
 const VERSIONS_MAX: usize = 100;
 
+/// Plugins may take DetermineVersions as notice of what is about to be deployed, so a preview
+/// does not call it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Deploy,
+    Preview,
+}
+
 /// The plan, and the metadata that each of its stages is to start with. It changes nothing.
 pub(super) async fn plan(
     services: &Services,
     deployment: &Deployment,
+    purpose: Purpose,
 ) -> Result<(Plan, Vec<Metadata>), CallError> {
     let waiting = services.board.waiting(deployment.id);
     waiting.on("its source to be read");
@@ -41,7 +52,10 @@ pub(super) async fn plan(
     let quick_sync = stages::quick_sync(services, &application, &roles).await?;
     let facts = circumstances(deployment, &application, &pipeline, &quick_sync);
     let ruled = Choice::by_rule(&deployment.trigger, facts);
-    let mut advice = Advice { opinions: ruled.is_none().then(Vec::new), versions: Vec::new() };
+    let mut advice = Advice {
+        opinions: ruled.is_none().then(Vec::new),
+        versions: (purpose == Purpose::Deploy).then(Vec::new),
+    };
     for role in roles.iter().filter(|role| role.instance.may_serve(Interface::Deployment)) {
         advice.consult(services, deployment, &targets, role).await?;
     }
@@ -62,7 +76,7 @@ pub(super) async fn plan(
     let plan = Plan {
         strategy,
         summary: services.storable(&summary),
-        versions: advice.versions,
+        versions: advice.versions.unwrap_or_default(),
         targets,
         stages,
         timeout: application.timeout.into(),
@@ -110,7 +124,8 @@ fn circumstances(
 struct Advice {
     /// `None` if a rule has settled the strategy.
     opinions: Option<Vec<Opinion>>,
-    versions: Vec<Version>,
+    /// `None` in a preview.
+    versions: Option<Vec<Version>>,
 }
 
 impl Advice {
@@ -123,21 +138,19 @@ impl Advice {
     ) -> Result<(), CallError> {
         let Role { plugin, instance, .. } = role;
         let sources = services.repositories.sources(deployment, instance.access()).await?;
-        let input = PlanPluginInput {
-            deployment: Some(wire::deployment(services, deployment, targets)),
-            running_deployment_source: sources.running_message(),
-            target_deployment_source: sources.target_message(),
-        };
+        let input = input(services, deployment, targets, &sources);
         let mut client = instance.deployment();
 
-        let request = DetermineVersionsRequest { input: Some(input.clone()) };
-        let answer = instance.ask(CONSULT_TIMEOUT, client.determine_versions(request)).await;
-        let found = tolerate(role, answer)?.unwrap_or_default().versions;
-        self.versions.extend(found.iter().take(VERSIONS_MAX).map(|found| Version {
-            name: services.storable(&found.name),
-            version: services.storable(&found.version),
-            url: services.storable(&found.url),
-        }));
+        if let Some(versions) = &mut self.versions {
+            let request = DetermineVersionsRequest { input: Some(input.clone()) };
+            let answer = instance.ask(CONSULT_TIMEOUT, client.determine_versions(request)).await;
+            let found = tolerate(role, answer)?.unwrap_or_default().versions;
+            versions.extend(found.iter().take(VERSIONS_MAX).map(|found| Version {
+                name: services.storable(&found.name),
+                version: services.storable(&found.version),
+                url: services.storable(&found.url),
+            }));
+        }
 
         let Some(opinions) = &mut self.opinions else { return Ok(()) };
         let request = DetermineStrategyRequest { input: Some(input) };
@@ -153,6 +166,40 @@ impl Advice {
         }));
         Ok(())
     }
+}
+
+fn input(
+    services: &Services,
+    deployment: &Deployment,
+    targets: &Targets,
+    sources: &Sources,
+) -> PlanPluginInput {
+    PlanPluginInput {
+        deployment: Some(wire::deployment(services, deployment, targets)),
+        running_deployment_source: sources.running_message(),
+        target_deployment_source: sources.target_message(),
+    }
+}
+
+/// Gives a plugin's new process the notice that its predecessor had of each deployment under way.
+pub(crate) async fn remind(services: &Services, plugin: &str, instance: &Instance) {
+    if !instance.is_described() || !instance.may_serve(Interface::Deployment) {
+        return;
+    }
+    let state = services.journal.state();
+    let under_way = state.applications.values().filter_map(|known| known.active());
+    let reminders =
+        under_way.filter(|it| it.phase == Phase::Forward).map(|deployment| async move {
+            let targets =
+                &deployment.plan.as_ref().filter(|it| it.targets.contains_key(plugin))?.targets;
+            let sources =
+                services.repositories.sources(deployment, instance.access()).await.ok()?;
+            let input = Some(input(services, deployment, targets, &sources));
+            let mut client = instance.deployment();
+            let call = client.determine_versions(DetermineVersionsRequest { input });
+            instance.ask(CONSULT_TIMEOUT, call).await.ok()
+        });
+    join_all(reminders.collect::<Vec<_>>()).await;
 }
 
 /// PipeCD ignores errors here, so plugins written for it may give them freely. One that describes

@@ -20,6 +20,8 @@ use penstock_engine::{
 use penstock_store::Scope;
 use tracing::Instrument;
 
+use self::draft::Purpose;
+pub(crate) use self::draft::remind;
 pub use self::preview::{ApplicationPreview, Preview, TargetChange};
 use self::stages::Metadata;
 pub(crate) use self::stages::stage_configs;
@@ -94,7 +96,7 @@ impl StreamHandler<ApplicationId> for Planner {
 
 async fn plan(services: &Services, deployment: &Deployment) -> Result<Plan, String> {
     for _ in 0..TRIES_MAX {
-        match draft::plan(services, deployment).await {
+        match draft::plan(services, deployment, Purpose::Deploy).await {
             Err(CallError::Lost) => tracing::debug!("a plugin was lost; planning again"),
             Err(error) => return Err(error.to_string()),
             Ok((plan, metadata)) => {

@@ -11,7 +11,7 @@ use penstock_protocol::planpreview::GetPlanPreviewRequest;
 use penstock_source::{Merge, Proposal};
 use serde::{Deserialize, Serialize};
 
-use super::draft;
+use super::draft::{self, Purpose};
 use crate::git_watcher::{counts_for, is_migration};
 use crate::life::blocking;
 use crate::plugins::{CallError, Lane, optional};
@@ -177,7 +177,7 @@ async fn fill(
     let running = deployed.map(|deployed| deployed.revision.clone());
     let deployment = Deployment { running, ..Deployment::imagined(&preview.name, revision, now()) };
     let (Plan { strategy, summary, stages, targets, .. }, _) =
-        draft::plan(services, &deployment).await?;
+        draft::plan(services, &deployment, Purpose::Preview).await?;
     let run = stages.into_iter().filter(|stage| !stage.rollback && stage.skip.is_none());
     (preview.strategy, preview.summary) = (Some(strategy), summary);
     preview.stages = run.map(|stage| stage.name).collect();

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use futures_util::FutureExt;
+use futures_util::future::join;
 use tracing::Instrument;
 
 use super::launch::Process;
@@ -13,6 +14,7 @@ use super::plugin::Phase;
 use super::{CallError, Instance, Plugin, keeper};
 use crate::Services;
 use crate::life::{Backoff, Life, Task, blocking};
+use crate::planner::remind;
 
 /// A plugin may download its tools before it listens.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -104,7 +106,7 @@ async fn run(services: &Arc<Services>, plugin: &Arc<Plugin>) -> Option<String> {
         let late = |_| format!("it did not listen within {START_TIMEOUT:?}");
         let greeted = tokio::time::timeout(START_TIMEOUT, greeting).await.map_err(late)?;
         let (instance, stages) = greeted.map_err(|error| format!("it does not answer: {error}"))?;
-        serve(plugin, Arc::new(instance), stages).await
+        serve(services, plugin, Arc::new(instance), stages).await
     };
     let complaint = tokio::select! {
         served = serving => served.err(),
@@ -118,6 +120,7 @@ async fn run(services: &Arc<Services>, plugin: &Arc<Plugin>) -> Option<String> {
 
 /// Offers the process for use until it is retired or stops answering.
 async fn serve(
+    services: &Services,
     plugin: &Plugin,
     instance: Arc<Instance>,
     stages: Vec<String>,
@@ -139,7 +142,8 @@ async fn serve(
             }
         }
     };
-    let relaying = plugin.nudges.relay(&instance).then(|()| std::future::pending());
+    let relaying = join(plugin.nudges.relay(&instance), remind(services, plugin.name(), &instance));
+    let relaying = relaying.then(|_| std::future::pending());
     tokio::select! {
         complaint = probing => complaint,
         never = relaying => never,

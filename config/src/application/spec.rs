@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use super::trigger::Triggers;
 use super::{Application, CommitMatcher, Stage, json, name, notification};
 use crate::field::Field;
+use crate::problem::Concern;
 use crate::section::Section;
 use crate::{envelope, v0};
 
@@ -136,7 +137,14 @@ fn ignored_fields(drift: &Section) -> Vec<String> {
 fn plugin_settings(field: &Field) -> Vec<(String, (Json, Written))> {
     let block = |(name, block): (&str, Field)| {
         // A Go plugin refuses the whole file if any plugin's block is not a mapping.
-        block.members();
+        for (key, setting) in block.members() {
+            // Where `pipectl migrate` leaves it.
+            if key == "resourceRoutes" && setting.is_set() {
+                let refusal = "is not supported in this version of Penstock, which will not deploy this \
+                               application: ignoring it would deploy resources to the wrong cluster";
+                setting.remark(Concern::Unsupported, refusal);
+            }
+        }
         (name.to_owned(), block.settings())
     };
     field.about("Under each plugin's name, its [settings](plugins.md) for this application");

@@ -28,7 +28,15 @@ pub struct Migration {
 pub fn migrate_applications(path: &str, bytes: &[u8]) -> Result<Option<Migration>, Vec<Problem>> {
     let old = inspect_applications(path, bytes);
     refuse(old.iter().flat_map(|document| document.errors()))?;
-    rewrite(path, bytes, Kind::Application, |new| applications_agree(bytes, new))
+    let migration = rewrite(path, bytes, Kind::Application, |new| applications_agree(bytes, new))?;
+    // v0 refuses a key that it does not know, so here it is a slip that v1 would pass over.
+    let of_v0 =
+        old.iter().filter(|document| document.is_v0).flat_map(|document| &document.problems);
+    let unknown = of_v0.filter(|problem| problem.concern == Concern::Unknown).cloned();
+    Ok(migration.map(|mut migration| {
+        migration.losses.extend(unknown);
+        migration
+    }))
 }
 
 /// The same for a Piped file. Its variables stay as they are, and no file that it names is opened.

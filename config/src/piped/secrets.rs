@@ -126,6 +126,10 @@ impl Secrets {
     }
 
     fn add(&mut self, secret: &str) {
+        // A variable that was not expanded is only its own name.
+        if secret.starts_with("${") && secret.ends_with('}') {
+            return;
+        }
         let credentials = secret.strip_prefix("Bearer ").or_else(|| secret.strip_prefix("Basic "));
         for secret in credentials.into_iter().chain([secret]) {
             self.0.extend(decode_base64(secret));

@@ -7,6 +7,7 @@ use penstock_sdk::Result;
 use crate::apply::{self, Item};
 use crate::object::Object;
 use crate::site::Site;
+use crate::undo::Undo;
 use crate::wait;
 
 const PHASES: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
@@ -115,7 +116,13 @@ pub(crate) async fn occasion(
     if items.iter().all(|item| item.hook.is_none()) {
         return Ok(Occasion::Upgrade);
     }
-    let existed = |item: &Item| item.live.is_some() && item.hook.is_none() && !item.is_foundation();
+    // What an earlier stage of this deployment added is no sign of an earlier release.
+    let undo = Undo::of_deployment(site.stage, site.target.name()).await?.unwrap_or_default();
+    let is_added =
+        |item: &Item| undo.before.get(&item.object.key()).is_some_and(|it| it.object.is_none());
+    let existed = |item: &Item| {
+        item.live.is_some() && item.hook.is_none() && !item.is_foundation() && !is_added(item)
+    };
     let noted = site.recall("occasion").await?;
     let name = noted.as_deref().unwrap_or(match items.iter().any(existed) {
         false if site.stage.running_source().is_none() || site.inventory.objects.is_empty() => {

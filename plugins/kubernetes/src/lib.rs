@@ -92,7 +92,8 @@ impl Deployment for Kubernetes {
         Ok([sync.stage(stages::SYNC)].into_iter().chain(rollback).collect())
     }
 
-    /// The one call that every plan makes, so claims are noted here.
+    /// The one call that every real plan makes, and makes again after a restart, so claims are
+    /// noted here.
     async fn versions(&self, change: &Change<Self>) -> Result<Vec<Version>> {
         self.claims.note(change.application()).await?;
         versions::versions(change).await

@@ -107,7 +107,9 @@ fn read_piped(path: &Path, flags: &Flags) -> Result<Piped> {
     let piped = expanded.value.or(document.value).expect("only an error leaves no value");
     if let Some(project) = flags.project.as_ref().filter(|project| **project != piped.project_id) {
         let (file, own) = (path.display(), &piped.project_id);
-        bail!("--project is {project}, but the projectID of {file} is {own}; nothing was changed");
+        bail!(
+            "--project is {project}, but the projectID of {file}, given or by default, is {own}; nothing was changed"
+        );
     }
     Ok(piped)
 }

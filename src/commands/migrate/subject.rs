@@ -58,7 +58,8 @@ impl Subject {
     }
 
     pub(super) fn diff(&self, file: &str, old: &[u8], new: &[u8]) -> String {
-        let [old, new] = [old, new].map(|bytes| self.quoter(bytes).lines().join("\n") + "\n");
+        let [old, new] = [old, new]
+            .map(|bytes| self.quoter(bytes).lines(matches!(self, Self::Piped)).join("\n") + "\n");
         TextDiff::from_lines(&old, &new).unified_diff().header(file, file).to_string()
     }
 }

@@ -96,20 +96,27 @@ fn an_object_that_moves_to_another_application_survives_whichever_deploys_first(
     let Some(mut kube) = Kube::new() else { return };
     kube.start();
     kube.deploy(&shop(&kube, [map("early"), map("late")]));
-    let uids = || ["early", "late"].map(|name| kube.uid("configmaps", name));
-    let before = uids();
+    let uids = |kube: &Kube| ["early", "late"].map(|name| kube.uid("configmaps", name));
+    let before = uids(&kube);
 
     kube.deploy(&bare(&kube, "first", [map("early")]));
     kube.hold("wait");
     let second = kube
         .commit(&bare(&kube, "second", [map("late")]).stages([step("wait"), stage("K8S_SYNC")]));
     kube.until_stage("second", &second, 0);
+    // Neither a restart nor a preview of a branch without it makes the plugin forget the claim.
+    kube.kill();
+    kube.start();
+    kube.git.run(&["checkout", "-q", "-b", "proposal"]);
+    kube.commit(&bare(&kube, "second", [map("other")]));
+    kube.git.run(&["checkout", "-q", "main"]);
+    kube.cli(&["plan-preview", "--branch", "proposal"]).succeeds();
     kube.deploy(&shop(&kube, []));
-    assert_eq!(uids(), before);
+    assert_eq!(uids(&kube), before);
     kube.release("wait");
     kube.ends("second", &second, "SUCCESS");
 
-    assert_eq!(uids(), before);
+    assert_eq!(uids(&kube), before);
     let id = |kind, name| {
         kube.object(kind, name)["metadata"]["labels"]["pipecd.dev/application"].clone()
     };

@@ -301,3 +301,23 @@ fn hooks_run_in_their_phases_and_a_failed_one_stops_the_rollout() {
     assert_eq!(kube.image("web"), "web:2");
     assert_eq!(kube.object("jobs", "undo")["status"]["succeeded"], 1);
 }
+
+#[test]
+fn a_rollback_deletes_nothing_that_another_made_anew_and_then_keeps_what_was_added() {
+    let Some(mut kube) = Kube::new() else { return };
+    kube.start();
+    let settings = |value| config_map("settings", json!({"a": value}));
+    kube.deploy(&kube.app("shop", [settings("1")]));
+    let next = kube.app("shop", [settings("2"), service("added")]);
+    let commit = kube.commit(&next.stages([stage("K8S_SYNC"), stage("WAIT_APPROVAL")]));
+    let waiting = kube.until_stage("shop", &commit, 1);
+
+    kube.delete("configmaps", "settings");
+    let theirs = kube.create("configmaps", &with(settings("theirs"), json!({"immutable": true})));
+    kube.act("cancel", &waiting);
+    let ended = kube.ends("shop", &commit, "CANCELLED");
+    assert_eq!(ended["rollback"], "FAILURE");
+    assert_contains(text(&ended["reason"]), "someone else has created it anew");
+    assert_eq!(kube.uid("configmaps", "settings"), theirs["metadata"]["uid"]);
+    assert!(kube.find("services", "added").is_some());
+}

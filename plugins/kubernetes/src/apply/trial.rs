@@ -10,6 +10,7 @@ use super::write::send;
 use crate::adoption;
 use crate::cluster::{Mode, Refusal};
 use crate::drift;
+use crate::inventory::Role;
 use crate::object::Key;
 use crate::site::{Site, concurrently, fail_on};
 
@@ -45,7 +46,9 @@ pub(super) async fn before_any_change(
     let mut trial = Trial { untried: BTreeSet::new(), changes_something: false };
     let mut refusals = Vec::new();
     for (item, verdict) in judged {
-        trial.changes_something |= item.hook.is_none() && !matches!(verdict, Verdict::Unchanged);
+        trial.changes_something |= item.role != Role::Hook
+            && item.hook.is_none()
+            && !matches!(verdict, Verdict::Unchanged);
         let is_redefined =
             new_definitions.iter().any(|(new, _)| defines(&new.object, &item.object));
         match verdict {

@@ -9,11 +9,13 @@ use crate::removal::{self, Found};
 use crate::site::{Site, concurrently};
 
 /// If a Namespace holds one of these that nothing there owns, someone else is using it.
-const TENANTS: [(&str, &str); 9] = [
+const TENANTS: [(&str, &str); 11] = [
     ("apps/v1", "Deployment"),
     ("apps/v1", "StatefulSet"),
     ("apps/v1", "DaemonSet"),
     ("batch/v1", "CronJob"),
+    ("batch/v1", "Job"),
+    ("networking.k8s.io/v1", "Ingress"),
     ("v1", "ConfigMap"),
     ("v1", "PersistentVolumeClaim"),
     ("v1", "Pod"),
@@ -61,9 +63,14 @@ async fn tenant(site: &Site<'_>, key: &Key, live: &Value) -> Result<Option<Key>>
             let metadata = &one["metadata"];
             let is_furniture = text(&metadata["name"]).ends_with("-root-ca.crt")
                 || metadata["name"] == "istio-ca-root-cert";
+            let is_spent_hook = kind.resource.kind == "Job" && site.owns(one);
+            // In a Namespace its owner speaks for it; a custom resource's may be anywhere.
+            let is_dependent =
+                !namespace.is_empty() && !items(&metadata["ownerReferences"]).is_empty();
             metadata["deletionTimestamp"].is_null()
-                && items(&metadata["ownerReferences"]).is_empty()
+                && !is_dependent
                 && !is_furniture
+                && !is_spent_hook
         };
         if let Some(tenant) = site.cluster.list(&kind, namespace, "").await?.iter().find(stays) {
             return Ok(Some(Key::of(tenant)));

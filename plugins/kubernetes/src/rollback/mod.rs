@@ -27,8 +27,9 @@ pub(crate) async fn roll_back(
     wait_for_healthy: bool,
 ) -> Result<()> {
     let mut problems = Vec::new();
-    let mut note =
-        |outcome: Result<()>| problems.extend(outcome.err().map(|error| format!("{error:#}")));
+    let mut note = |outcome: Result<()>| {
+        outcome.inspect_err(|error| problems.push(format!("{error:#}"))).is_ok()
+    };
     let hooks = match running_hooks(site).await {
         Ok(hooks) => hooks,
         Err(error) => {
@@ -42,7 +43,7 @@ pub(crate) async fn roll_back(
     let (mut changed, added): (Vec<_>, Vec<_>) =
         undo.before.iter().partition(|(_, it)| it.object.is_some());
     changed.sort_by_key(|(key, _)| rank(key));
-    let mut restored = Vec::new();
+    let (mut restored, mut is_back) = (Vec::new(), true);
     for wave in changed.chunk_by(|a, b| rank(a.0) == rank(b.0)).collect::<Vec<_>>() {
         let shared = &*site;
         let work =
@@ -50,7 +51,7 @@ pub(crate) async fn roll_back(
         let outcomes = concurrently(work.collect()).await?;
         let from = restored.len();
         for (&(key, before), outcome) in wave.iter().zip(outcomes) {
-            note(outcome.map(|written| {
+            is_back &= note(outcome.map(|written| {
                 site.inventory.objects.remove(key);
                 site.inventory
                     .objects
@@ -64,9 +65,14 @@ pub(crate) async fn roll_back(
         }
     }
     if wait_for_healthy {
-        note(wait::until_healthy(site, &restored).await.context("restored, but not healthy"));
+        is_back &=
+            note(wait::until_healthy(site, &restored).await.context("restored, but not healthy"));
     }
-    note(remove_added(site, added.into_iter().map(|(key, _)| key.clone()).collect()).await);
+    if is_back {
+        note(remove_added(site, added.into_iter().map(|(key, _)| key.clone()).collect()).await);
+    } else if !added.is_empty() {
+        site.say("Keeping what the deployment added, since it may be all that is serving").await;
+    }
     note(hooks::run(site, &hooks, Moment::After(Occasion::Rollback)).await);
     fail_on(&problems)?;
     Undo::default().save(site).await

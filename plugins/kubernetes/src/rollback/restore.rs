@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 use penstock_sdk::Result;
 use serde_json::{Value, json};
 
-use crate::apply::{self, CONFLICTS_MAX};
+use crate::apply::{self, CONFLICTS_MAX, RUN};
 use crate::cluster::{Kind, MANAGER, Mode, Refusal};
 use crate::inventory::OWNER;
 use crate::object::{Key, Object, items, text};
@@ -49,8 +49,17 @@ async fn put_back(site: &Site<'_>, kind: &Kind, key: &Key, old: &Value) -> Resul
         }
         if now["deletionTimestamp"].is_null() {
             match cluster.replace(kind, &reverted(old, &live), Mode::Real).await {
-                // It was created anew because it could not be changed, and cannot be changed back.
-                Err(error) if Refusal::code(&error) == Some(422) && now["uid"] != then["uid"] => {}
+                Err(error) if Refusal::code(&error) == Some(422) && now["uid"] != then["uid"] => {
+                    let run = &now["annotations"][RUN];
+                    if now["annotations"] == then["annotations"] && site.owns(&live) {
+                        // An earlier attempt at this rollback has created it again already.
+                        return Ok(None);
+                    }
+                    // Only what a stage created anew may be deleted to be put back.
+                    if !run.is_string() || *run == then["annotations"][RUN] {
+                        return Err(error.context("someone else has created it anew"));
+                    }
+                }
                 replaced => return give_back_fields(site, kind, old, &replaced?).await.map(Some),
             }
         }
@@ -105,6 +114,15 @@ fn reborn(old: &Value) -> Value {
             object.remove(&["spec", "template", "metadata", "labels", label]);
         }
     }
+    if object.is("", "PersistentVolumeClaim") {
+        // Still bound to a volume that went with the old claim, it would be Lost.
+        if object.annotation("pv.kubernetes.io/bound-by-controller").is_some() {
+            object.remove(&["spec", "volumeName"]);
+        }
+        for binding in ["pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller"] {
+            object.remove(&["metadata", "annotations", binding]);
+        }
+    }
     object.json
 }
 
@@ -125,4 +143,25 @@ async fn give_back_fields(
         since.filter(|now| now["manager"] != MANAGER && then.iter().all(|it| id(it) != id(now)));
     let owners: Vec<_> = then.iter().copied().chain(since).collect();
     site.cluster.merge(kind, live, &json!({"metadata": {"managedFields": owners}})).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_is_reborn_without_the_volume_that_it_was_given_but_with_one_that_it_named() {
+        let claim = |annotations: Value| {
+            let metadata = json!({"name": "data", "annotations": annotations});
+            let spec = json!({"volumeName": "pv-1"});
+            reborn(
+                &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}),
+            )
+        };
+        let given = claim(json!({"pv.kubernetes.io/bound-by-controller": "yes"}));
+        assert!(given["spec"]["volumeName"].is_null());
+        let named = claim(json!({"pv.kubernetes.io/bind-completed": "yes"}));
+        assert_eq!(named["spec"]["volumeName"], "pv-1");
+        assert!(!named.to_string().contains("bind-completed"));
+    }
 }
