@@ -313,7 +313,8 @@ fn a_rollback_deletes_nothing_that_another_made_anew_and_then_keeps_what_was_add
     let waiting = kube.until_stage("shop", &commit, 1);
 
     kube.delete("configmaps", "settings");
-    let theirs = kube.create("configmaps", &with(settings("theirs"), json!({"immutable": true})));
+    let theirs = with(config_map("settings", json!({"b": "theirs"})), json!({"immutable": true}));
+    let theirs = kube.create("configmaps", &theirs);
     kube.act("cancel", &waiting);
     let ended = kube.ends("shop", &commit, "CANCELLED");
     assert_eq!(ended["rollback"], "FAILURE");
