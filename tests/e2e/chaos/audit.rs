@@ -55,6 +55,11 @@ fn lost_commands(log: &[Value], heard: &Heard) -> Vec<String> {
     let by_people = log.iter().filter(|event| event["cause"]["person"] == "admin");
     let recorded: HashSet<_> = by_people.map(|it| (&it["deployment"], text(&it["kind"]))).collect();
     let lost = heard.commands.iter().filter(|(action, deployment)| {
+        // A sync whose own fetch found a commit answers with that commit's deployment.
+        if *action == "sync" && deployment["trigger"] == "COMMIT" {
+            let mut triggers = log.iter().filter(|event| event["kind"] == "DeploymentTriggered");
+            return !triggers.any(|event| event["deployment"] == deployment["id"]);
+        }
         let kinds: &[&str] = match *action {
             "sync" => &["DeploymentTriggered"],
             "approve" => &["StageSignalled"],
