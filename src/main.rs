@@ -9,6 +9,7 @@ mod files;
 mod ids;
 mod joining;
 mod logging;
+mod origin;
 mod output;
 mod progress;
 mod reload;
@@ -128,7 +129,9 @@ enum Command {
 fn main() -> ExitCode {
     // mimalloc gives freed pages back only in the course of later work, so a daemon that fell idle
     // would keep those of its last burst. Giving them back at once halves it, for a little CPU.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
     let Cli { command, options } =
         Cli::from_arg_matches(&examples::add(Cli::command()).get_matches())
             .unwrap_or_else(|error| error.exit());

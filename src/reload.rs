@@ -1,6 +1,5 @@
 //! The Piped file as `run` reads it: at the start, and again on each SIGHUP.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,14 +10,11 @@ use tracing::level_filters::LevelFilter;
 
 use crate::joining::Joining;
 use crate::logging;
+use crate::origin::Origin;
 
-pub(crate) enum Source {
-    File(PathBuf),
-    Data(String),
-}
-
+#[derive(Clone)]
 pub(crate) struct PipedFile {
-    source: Source,
+    origin: Origin,
     joining: Joining,
     /// From the command line, which outranks the file.
     log_level: Option<LevelFilter>,
@@ -29,7 +25,7 @@ pub(crate) struct PipedFile {
 impl PipedFile {
     /// From here on SIGHUP does not end the process, even if the daemon is yet to start.
     pub(crate) fn new(
-        source: Source,
+        origin: Origin,
         joining: Joining,
         log_level: Option<LevelFilter>,
     ) -> Result<Self> {
@@ -37,14 +33,11 @@ impl PipedFile {
         let hangups = Arc::new(Notify::new());
         let heard = hangups.clone();
         std::thread::spawn(move || signals.forever().for_each(|_| heard.notify_one()));
-        Ok(Self { source, joining, log_level, hangups })
+        Ok(Self { origin, joining, log_level, hangups })
     }
 
     pub(crate) fn load(&self) -> Result<(Piped, Vec<Problem>)> {
-        let (piped, warnings) = match &self.source {
-            Source::File(path) => Piped::load(path)?,
-            Source::Data(text) => Piped::load_bytes(Path::new("--config-data"), text.as_bytes())?,
-        };
+        let (piped, warnings) = self.origin.load()?;
         self.joining.security(&piped)?;
         Ok((piped, warnings))
     }
@@ -58,7 +51,9 @@ impl PipedFile {
     pub(crate) async fn follow(&self, services: &Services) {
         loop {
             self.hangups.notified().await;
-            let (read, warnings) = match self.load() {
+            let file = self.clone();
+            let loaded = tokio::task::spawn_blocking(move || file.load()).await;
+            let (read, warnings) = match loaded.unwrap_or_else(|panic| Err(panic.into())) {
                 Ok((piped, warnings)) => (Ok(piped), warnings),
                 Err(error) => (Err(format!("{error:#}")), Vec::new()),
             };

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use axum::serve::ListenerExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use penstock_actors::{Daemon, Settings};
-use penstock_config::{Piped, decode_base64};
+use penstock_config::Piped;
 use penstock_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
@@ -19,7 +19,8 @@ use tracing::level_filters::LevelFilter;
 use crate::builtins::BUILTINS;
 use crate::data_dir::DataDir;
 use crate::joining::Joining;
-use crate::reload::{PipedFile, Source};
+use crate::origin::Origin;
+use crate::reload::PipedFile;
 use crate::{Options, logging, systemd, tls};
 
 /// Threads take blocking work in turn, so with tokio's 10 s a trickle of it keeps alive all those
@@ -31,12 +32,8 @@ const OPEN_FILES_WANTED: u64 = 65_536;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The Piped file. SIGHUP reads it again
-    #[arg(long, value_name = "FILE", required_unless_present = "config_data")]
-    config_file: Option<PathBuf>,
-    /// Or its content, in base64. Other users of this machine can read a command line
-    #[arg(long, value_name = "BASE64", conflicts_with = "config_file")]
-    config_data: Option<String>,
+    #[command(flatten)]
+    origin: Origin,
     /// Where to serve the API; port 0 picks one
     #[arg(long, default_value = "127.0.0.1:8080", value_name = "HOST:PORT")]
     listen: String,
@@ -88,6 +85,12 @@ struct Ignored {
     add_login_user_to_passwd: Option<Option<bool>>,
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
     force_plugin_redownload: Option<Option<bool>>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
+    profile: Option<Option<bool>>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
+    profile_debug_logging: Option<Option<bool>>,
+    #[arg(long, hide = true)]
+    profiler_credentials_file: Option<String>,
 }
 
 pub(crate) fn run(arguments: Arguments, options: &Options) -> Result<()> {
@@ -97,15 +100,7 @@ pub(crate) fn run(arguments: Arguments, options: &Options) -> Result<()> {
             nix::sys::signal::raise(nix::sys::signal::SIGTERM)
         });
     }
-    let source = match (arguments.config_file, &arguments.config_data) {
-        (Some(path), _) => Source::File(path),
-        (None, data) => Source::Data(
-            data.as_deref()
-                .and_then(decode_base64)
-                .context("--config-data is not text in base64")?,
-        ),
-    };
-    let file = PipedFile::new(source, arguments.joining.clone(), arguments.log_level)?;
+    let file = PipedFile::new(arguments.origin, arguments.joining.clone(), arguments.log_level)?;
     let (piped, warnings) = file.load()?;
     let link = arguments.joining.security(&piped)?;
     if link.is_some() && arguments.observe {

@@ -41,6 +41,8 @@ mod reload;
 mod replay;
 mod restarts;
 #[cfg(feature = "cloud")]
+mod secret_stores;
+#[cfg(feature = "cloud")]
 mod serverless;
 mod smallest;
 mod sources;

@@ -116,7 +116,7 @@ impl Connection {
 }
 
 /// Over ring, like the rest of Penstock. The SDK's plain builder would ignore `HTTPS_PROXY`.
-fn http_client() -> SharedHttpClient {
+pub fn http_client() -> SharedHttpClient {
     Builder::new().build_with_connector_fn(|settings, components| {
         let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
         connector.set_connector_settings(settings.cloned());

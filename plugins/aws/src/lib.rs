@@ -13,5 +13,5 @@ mod error;
 pub mod tags;
 
 pub use account::{Account, Accounts};
-pub use connection::Connection;
+pub use connection::{Connection, http_client};
 pub use error::Error;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use penstock_sdk::{Health, Result, Stage, Target};
+use penstock_serverless::{Wait, record};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 
 use crate::CloudRun;
 use crate::api::{Api, is_conflict};
@@ -17,9 +17,7 @@ use crate::service::{Metadata, Service};
 use crate::traffic::Split;
 
 const CONFLICTS_MAX: u32 = 8;
-const IS_SAVED: &str = "recorded";
-const POLL_FIRST: Duration = Duration::from_millis(100);
-const POLL_MAX: Duration = Duration::from_secs(5);
+const CONFLICT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Site<'a> {
     pub(crate) stage: &'a Stage<CloudRun>,
@@ -54,17 +52,7 @@ impl Record {
         stage: &Stage<CloudRun>,
         target: &Target<CloudRun>,
     ) -> Result<Option<Self>> {
-        // Until then the object is an earlier deployment's.
-        if stage.plugin_metadata().for_target(target).get(IS_SAVED).await?.is_none() {
-            return Ok(None);
-        }
-        let saved = stage.application().host().shared_object(&Self::key(target)).await?;
-        serde_json::from_slice(&saved.unwrap_or_default())
-            .context("cannot read what this deployment found")
-    }
-
-    fn key(target: &Target<CloudRun>) -> String {
-        format!("record-{}", target.name())
+        record::load(stage, target).await
     }
 }
 
@@ -77,11 +65,8 @@ impl<'a> Site<'a> {
         Self { stage, api: Api::of(target), target, name }
     }
 
-    /// As a secret, since it holds the live variables.
-    pub(crate) async fn save(&self, record: &Record) -> Result<()> {
-        let host = self.stage.application().host();
-        host.put_secret_object(&Record::key(self.target), serde_json::to_vec(record)?).await?;
-        self.stage.plugin_metadata().for_target(self.target).put(IS_SAVED, "true").await
+    pub(crate) async fn save(&self, found: &Record) -> Result<()> {
+        record::save(self.stage, self.target, found).await
     }
 
     pub(crate) async fn say(&self, text: impl std::fmt::Display) {
@@ -111,7 +96,7 @@ impl<'a> Site<'a> {
                 Err(error) if is_conflict(&error) && conflicts < CONFLICTS_MAX => conflicts += 1,
                 other => return other,
             }
-            tokio::time::sleep(POLL_FIRST * conflicts).await;
+            tokio::time::sleep(CONFLICT_PAUSE * conflicts).await;
         }
     }
 
@@ -197,34 +182,9 @@ impl<'a> Site<'a> {
         service.with_context(|| format!("service {} has been deleted", self.name))
     }
 
-    fn wait(&self, what: String) -> Result<Wait<'_>> {
+    fn wait(&self, what: String) -> Result<Wait<'_, CloudRun>> {
         let limit = self.stage.application().source().config()?.input.ready_timeout();
-        Ok(Wait { site: self, what, limit, began: Instant::now(), pause: POLL_FIRST, said: None })
-    }
-}
-
-struct Wait<'a> {
-    site: &'a Site<'a>,
-    what: String,
-    limit: Duration,
-    began: Instant,
-    pause: Duration,
-    said: Option<String>,
-}
-
-impl Wait<'_> {
-    async fn pause(&mut self, why: &str) -> Result<()> {
-        let cause =
-            if why.is_empty() { self.what.clone() } else { format!("{}: {why}", self.what) };
-        let left = self.limit.saturating_sub(self.began.elapsed());
-        ensure!(!left.is_zero(), "waited {:?} (input.readyTimeout) for {cause}", self.limit);
-        if self.said.as_ref() != Some(&cause) {
-            self.site.say(format!("waiting for {cause}")).await;
-            self.said = Some(cause);
-        }
-        self.site.stage.cancellation().guard(tokio::time::sleep(self.pause.min(left))).await?;
-        self.pause = self.pause.mul_f64(1.5).min(POLL_MAX);
-        Ok(())
+        Ok(Wait::new(self.stage, self.target, what, limit))
     }
 }
 

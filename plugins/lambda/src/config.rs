@@ -1,11 +1,11 @@
 //! The plugin's settings. Decoding them checks them.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use penstock_aws::Connection;
 use penstock_sdk::GoDuration;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use penstock_serverless::Percent;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Joining a VPC, or taking a snapshot of a version, takes minutes.
@@ -97,35 +97,4 @@ impl TryFrom<String> for AliasName {
 pub(crate) struct Promote {
     /// The new version's share of the traffic, as `30` or `30%`.
     pub(crate) percent: Percent,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct Percent(u32);
-
-impl Percent {
-    pub(crate) fn get(self) -> u32 {
-        self.0
-    }
-}
-
-impl TryFrom<String> for Percent {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let number = text.strip_suffix('%').unwrap_or(&text).parse().ok();
-        number.filter(|it| *it <= 100).map(Self).ok_or("must be a whole number from 0 to 100")
-    }
-}
-
-impl JsonSchema for Percent {
-    fn schema_name() -> Cow<'static, str> {
-        "Percent".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": ["integer", "string"], "minimum": 0, "maximum": 100, "pattern": "^[0-9]+%?$"
-        })
-    }
 }

@@ -5,12 +5,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use aws_sdk_lambda::types::FunctionCode;
 use penstock_aws::tags::Tags;
 use penstock_sdk::{Result, Stage, Target};
+use penstock_serverless::{Wait, record};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use crate::Lambda;
 use crate::alias::Routing;
@@ -18,9 +18,6 @@ use crate::api::Api;
 use crate::function::{Condition, Function};
 use crate::settings::Settings;
 
-const IS_SAVED: &str = "recorded";
-const POLL_FIRST: Duration = Duration::from_millis(200);
-const POLL_MAX: Duration = Duration::from_secs(5);
 /// How long a new role, or a new function, may take to be known throughout AWS.
 const PROPAGATION: Duration = Duration::from_secs(30);
 
@@ -53,26 +50,13 @@ impl Record {
         stage: &Stage<Lambda>,
         target: &Target<Lambda>,
     ) -> Result<Option<Self>> {
-        // Until then the object is an earlier deployment's.
-        if stage.plugin_metadata().for_target(target).get(IS_SAVED).await?.is_none() {
-            return Ok(None);
-        }
-        let saved = stage.application().host().shared_object(&Self::key(target)).await?;
-        serde_json::from_slice(&saved.unwrap_or_default())
-            .context("cannot read what this deployment found")
-    }
-
-    fn key(target: &Target<Lambda>) -> String {
-        format!("record-{}", target.name())
+        record::load(stage, target).await
     }
 }
 
 impl Site<'_> {
-    /// As a secret, since it holds the live variables.
-    pub(crate) async fn save(&self, record: &Record) -> Result<()> {
-        let host = self.stage.application().host();
-        host.put_secret_object(&Record::key(self.target), serde_json::to_vec(record)?).await?;
-        self.stage.plugin_metadata().for_target(self.target).put(IS_SAVED, "true").await
+    pub(crate) async fn save(&self, found: &Record) -> Result<()> {
+        record::save(self.stage, self.target, found).await
     }
 
     pub(crate) async fn say(&self, text: impl AsRef<str>) {
@@ -131,7 +115,7 @@ impl Site<'_> {
                         .any(|words| error.to_string().contains(words));
                 error.is("ResourceConflictException")
                     || error.is("PreconditionFailedException")
-                    || is_about_role && wait.began.elapsed() < PROPAGATION.min(wait.limit)
+                    || is_about_role && wait.elapsed() < PROPAGATION.min(wait.limit())
             });
             if !passes {
                 return Err(error);
@@ -158,7 +142,7 @@ impl Site<'_> {
             if let Some(function) = self.settled(version).await? {
                 return Ok(function);
             }
-            ensure!(wait.began.elapsed() < PROPAGATION, "{} has been deleted", self.label(version));
+            ensure!(wait.elapsed() < PROPAGATION, "{} has been deleted", self.label(version));
             wait.pause("Lambda does not know it").await?;
         }
     }
@@ -177,32 +161,8 @@ impl Site<'_> {
         }
     }
 
-    fn wait(&self, what: String) -> Result<Wait<'_>> {
+    fn wait(&self, what: String) -> Result<Wait<'_, Lambda>> {
         let limit = self.stage.application().source().config()?.input.ready_timeout();
-        Ok(Wait { site: self, what, limit, began: Instant::now(), pause: POLL_FIRST, said: None })
-    }
-}
-
-struct Wait<'a> {
-    site: &'a Site<'a>,
-    what: String,
-    limit: Duration,
-    began: Instant,
-    pause: Duration,
-    said: Option<String>,
-}
-
-impl Wait<'_> {
-    async fn pause(&mut self, why: &str) -> Result<()> {
-        let cause = format!("{}: {why}", self.what);
-        let left = self.limit.saturating_sub(self.began.elapsed());
-        ensure!(!left.is_zero(), "waited {:?} (input.readyTimeout) for {cause}", self.limit);
-        if self.said.as_ref() != Some(&cause) {
-            self.site.say(format!("waiting for {cause}")).await;
-            self.said = Some(cause);
-        }
-        self.site.stage.cancellation().guard(tokio::time::sleep(self.pause.min(left))).await?;
-        self.pause = self.pause.mul_f64(1.5).min(POLL_MAX);
-        Ok(())
+        Ok(Wait::new(self.stage, self.target, what, limit))
     }
 }
