@@ -65,7 +65,8 @@ pub(super) fn meta(services: &Services) -> ReportPipedMeta {
         branch: it.branch.clone(),
     });
     let repositories: Vec<_> = repositories.collect();
-    let plugins = services.deploy_targets().into_iter();
+    let targets = services.deploy_targets();
+    let (platform_providers, plugins) = (super::providers::offered(&targets), targets.into_iter());
     let plugins: Vec<_> =
         plugins.map(|(name, deploy_targets)| Plugin { name, deploy_targets }).collect();
     let secret_encryption = Some(match public_key(&piped) {
@@ -93,6 +94,7 @@ pub(super) fn meta(services: &Services) -> ReportPipedMeta {
         repositories,
         secret_encryption,
         config: format!("{shown:#}"),
+        platform_providers,
         plugins,
     }
 }

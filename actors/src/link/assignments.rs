@@ -11,6 +11,7 @@ use penstock_engine::{
 use penstock_protocol::model::DeploymentStatus;
 
 use super::calling::Caller;
+use super::providers;
 use crate::Services;
 use crate::git_watcher::pick;
 use crate::life::blocking;
@@ -84,9 +85,13 @@ fn assignment(services: &Services, application: &api::Application) -> Assignment
     let name =
         services.storable(&application.name).replace(|c: char| c == '/' || c.is_control(), "-");
     let name = if name.trim_matches('.').is_empty() { format!("-{name}") } else { name };
-    let targets = (application.deploy_targets_by_plugin.iter())
-        .map(|(plugin, targets)| (plugin.clone(), targets.deploy_targets.clone()));
-    Assignment { id: application.id.clone(), name, location, targets: targets.collect() }
+    let mut targets: Targets = (application.deploy_targets_by_plugin.iter())
+        .map(|(plugin, targets)| (plugin.clone(), targets.deploy_targets.clone()))
+        .collect();
+    if targets.is_empty() && !providers::provider(application).is_empty() {
+        targets = providers::targets(application, &services.deploy_targets());
+    }
+    Assignment { id: application.id.clone(), name, location, targets }
 }
 
 fn file_in(directory: &str, name: &str) -> String {

@@ -66,28 +66,32 @@ impl Caller {
 
     /// Tries until it is taken or dropped, and says whether it was taken.
     pub(super) async fn deliver<C: Call>(&self, about: &str, request: C) -> bool {
-        self.persist(C::METHOD, about, || self.call(request.clone())).await
+        self.persist(C::METHOD, about, || self.call(request.clone())).await.is_some()
     }
 
-    /// The same, for an `attempt` that knows which refusals mean that it is done already.
+    /// The same, for an `attempt` that knows which refusals mean that it is done already. `None`
+    /// if it was dropped.
     pub(super) async fn persist<T, F: Future<Output = Result<T, Failure>>>(
         &self,
         method: &'static str,
         about: &str,
         attempt: impl Fn() -> F,
-    ) -> bool {
+    ) -> Option<T> {
         let (mut failures, mut own_failures, mut refusals) = (0, 0, 0);
         loop {
-            let Some(failure) = attempt().await.err() else {
-                self.link.ledger.lock().answered(method);
-                return true;
+            let failure = match attempt().await {
+                Ok(reply) => {
+                    self.link.ledger.lock().answered(method);
+                    return Some(reply);
+                }
+                Err(failure) => failure,
             };
             let is_own = self.is_own_fault(method, &failure).await;
             own_failures = if is_own { own_failures + 1 } else { 0 };
             refusals = if is_own && failure.is_final() { refusals + 1 } else { 0 };
             if refusals >= REFUSALS_MAX || own_failures >= TRIES_MAX {
                 self.give_up(method, about, &failure.to_string()).await;
-                return false;
+                return None;
             }
             if refusals == 0 {
                 if matches!(failure, Failure::Call(..)) {

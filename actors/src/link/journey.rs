@@ -2,12 +2,10 @@
 //! repeated, as the last one is after a crash.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use penstock_control_plane::api::create_deployment_chain::Matcher;
 use penstock_control_plane::{Call, api};
 use penstock_engine::{
-    Application, Assignment, Deployment, Event, Progress, Record, Span, StageId, Status, Trigger,
+    Application, Assignment, Deployment, Event, Progress, Record, StageId, Status, Trigger,
 };
 use penstock_protocol::model::deployment_metadata::KeyValues;
 use penstock_protocol::model::{self, DeploymentStatus, ManualOperation};
@@ -15,11 +13,13 @@ use penstock_store::{Error, Scope};
 use tonic::Code;
 
 use super::calling::Caller;
+use super::chain::Chain;
 use super::commands::FROM_AFAR;
 use super::output::Output;
+use super::providers;
 use crate::life::blocking;
-use crate::now;
 use crate::plugins::wire;
+use crate::{SOURCE_TRAILER, now};
 
 /// PipeCD's console shows the stage metadata under this key on the stage.
 const DISPLAY_KEY: &str = "pipecd/stage-display-metadata";
@@ -65,10 +65,8 @@ impl Journey {
                 self.caller.link.ledger.lock().asked_at.insert(deployment.id, now());
             }
             Event::RollbackStarted { .. } => self.status(deployment).await,
-            Event::StageStarted { stage, .. } | Event::StageHeld { stage, .. } => {
-                self.stage(deployment, *stage).await;
-            }
-            Event::StageFinished { stage, .. } => {
+            Event::StageStarted { stage, .. } => self.stage(deployment, *stage).await,
+            Event::StageFinished { stage, .. } | Event::StageHeld { stage, .. } => {
                 self.output.send(&self.caller, &self.about, deployment, *stage).await?;
                 self.stage(deployment, *stage).await;
             }
@@ -86,6 +84,13 @@ impl Journey {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// The console shows no stage's reason, so the deployment's says when one is on hold.
+    pub(super) async fn report_hold(&self, deployment: &Deployment) {
+        if !self.is_unwanted && !deployment.status().is_final() {
+            self.status(deployment).await;
+        }
     }
 
     /// What the running stage has printed and stored since the last time.
@@ -107,10 +112,17 @@ impl Journey {
         let mut message = wire::deployment(&self.caller.services, deployment, targets);
         message.application_id = id.clone();
         if let Some(trigger) = &mut message.trigger {
+            let (services, revision) = (&self.caller.services, &deployment.revision);
+            let repository = services.repositories.get(&revision.location.repository).ok();
+            let page = repository.and_then(|it| it.git.web_page(&revision.commit.hash));
+            trigger.commit.get_or_insert_default().url =
+                services.storable(&page.unwrap_or_default());
             trigger.commander = trigger.commander.trim_end_matches(FROM_AFAR).to_owned();
         }
         if let Some(listed) = self.caller.link.listed.lock().get(id) {
             message.application_name = listed.name.clone();
+            message.kind = listed.kind;
+            message.platform_provider = providers::provider(listed).to_owned();
             let link = listed.git_path.as_ref().map(|it| it.url.clone()).unwrap_or_default();
             message.git_path.get_or_insert_default().url = link;
         }
@@ -121,13 +133,17 @@ impl Journey {
         let (caller, mut message) = (&self.caller, self.message(deployment));
         let shared = Some(KeyValues::default());
         message.metadata_v2 = Some(model::DeploymentMetadata { shared, plugins: [].into() });
-        message.status_reason = deployment.reason();
+        // No call changes the reason of a pending one, and what holds it is recorded just after it.
+        let present = caller.services.journal.application(deployment.application);
+        let held = present.as_ref().and_then(|it| it.held()).filter(|it| it.id == deployment.id);
+        message.status_reason = held.unwrap_or(deployment).reason();
+        message.deployment_trace_commit_hash = self.source_commit(deployment).await;
         if let Trigger::Member { chain, block } = &deployment.trigger {
             (message.deployment_chain_id, message.deployment_chain_block_index) =
                 (chain.clone(), *block);
         }
-        let matchers = self.matchers(deployment, application).await;
-        if !matchers.is_empty() && self.create_chain(deployment, message.clone(), matchers).await {
+        let chain = Chain { caller, about: &self.about, leader: deployment };
+        if chain.create(&message, application).await {
             return true;
         }
         let create = || async {
@@ -136,71 +152,18 @@ impl Journey {
                 created => created,
             }
         };
-        caller.persist(api::CreateDeployment::METHOD, &self.about, create).await
+        caller.persist(api::CreateDeployment::METHOD, &self.about, create).await.is_some()
     }
 
-    /// Says whether the control plane now has the deployment. Members deploy their heads, so a
-    /// chain that it hears of after a newer change would promote that change untested.
-    async fn create_chain(
-        &self,
-        deployment: &Deployment,
-        first: model::Deployment,
-        matchers: Vec<Matcher>,
-    ) -> bool {
-        let (caller, method) = (&self.caller, api::CreateDeploymentChain::METHOD);
-        let chain = api::CreateDeploymentChain { first_deployment: Some(first), matchers };
-        let is_too_late = AtomicBool::new(false);
-        let once = || async {
-            match caller.call(api::GetDeployment { id: deployment.id.to_string() }).await {
-                Err(failure) if failure.is(Code::NotFound) => {}
-                known => return known.map(drop),
-            }
-            let at_present = caller.services.journal.application(deployment.application);
-            if at_present.is_some_and(|it| it.changes > deployment.revision.change) {
-                is_too_late.store(true, Ordering::Relaxed);
-                return Ok(());
-            }
-            caller.call(chain.clone()).await
+    /// The commit whose build had this one made, under which the console lists it among its traces.
+    async fn source_commit(&self, deployment: &Deployment) -> String {
+        let (services, revision) = (&self.caller.services, &deployment.revision);
+        let Ok(repository) = services.repositories.get(&revision.location.repository) else {
+            return String::new();
         };
-        let is_settled = caller.persist(method, &self.about, once).await;
-        if is_too_late.into_inner() {
-            let cause = "its members would deploy a newer change, which it does not test";
-            caller.give_up(method, &self.about, cause).await;
-            return false;
-        }
-        is_settled
-    }
-
-    /// The control plane matches by name and kind alone, and knows no soak. The chain stops before
-    /// an entry that it would get wrong.
-    async fn matchers(&self, deployment: &Deployment, owner: Option<&Application>) -> Vec<Matcher> {
-        let leads = matches!(deployment.trigger, Trigger::Commit | Trigger::Command { .. });
-        let entries = owner.filter(|_| leads).map_or(&[][..], |it| &it.relations.chain);
-        let mut matchers: Vec<Matcher> = Vec::new();
-        for (position, entry) in entries.iter().enumerate() {
-            let kind = entry.labels.get("kind").cloned();
-            let is_by_kind = kind.is_some() && entry.labels.len() == 1;
-            let (name, labels) = (entry.name.clone().unwrap_or_default(), entry.labels.clone());
-            let matcher = Matcher { name, kind: kind.unwrap_or_default(), labels };
-            let is_same = |earlier: &Matcher| {
-                earlier.name == matcher.name
-                    && (entry.name.is_some() || earlier.kind == matcher.kind)
-            };
-            let obstacle = if entry.soak != Span::default() || (entry.name.is_none() && !is_by_kind)
-            {
-                "a control plane honours neither labels nor a soak"
-            } else if matchers.iter().any(is_same) {
-                "to a control plane this entry is the same as an earlier one"
-            } else {
-                matchers.push(matcher);
-                continue;
-            };
-            let about = format!("postSync.chain.applications[{position}] in {}", self.about);
-            let cause = format!("{obstacle}, so the chain stops here");
-            self.caller.give_up(api::CreateDeploymentChain::METHOD, &about, &cause).await;
-            break;
-        }
-        matchers
+        let commit = revision.commit.hash.clone();
+        let found = repository.call(move |it| it.git.trailer(&commit, SOURCE_TRAILER)).await;
+        services.storable(&found.unwrap_or_default())
     }
 
     async fn planned(&self, deployment: &Deployment, record: &Record) {
@@ -243,6 +206,9 @@ impl Journey {
     async fn status(&self, deployment: &Deployment) {
         let (status, status_reason) = match deployment.status() {
             Status::RollingBack => (DeploymentStatus::DeploymentRollingBack, deployment.reason()),
+            _ if is_on_hold(deployment) => {
+                (DeploymentStatus::DeploymentRunning, deployment.reason())
+            }
             _ => (DeploymentStatus::DeploymentRunning, "the deployment is running".to_owned()),
         };
         let (deployment_id, status) = (deployment.id.to_string(), status.into());
@@ -289,6 +255,10 @@ impl Journey {
     }
 }
 
+pub(super) fn is_on_hold(deployment: &Deployment) -> bool {
+    deployment.current().is_some_and(|(.., run)| run.progress == Progress::Held)
+}
+
 pub(super) fn completed(deployment: &Deployment) -> api::ReportDeploymentCompleted {
     let stages = deployment.stages.iter().enumerate();
     let stages =
@@ -302,13 +272,12 @@ pub(super) fn completed(deployment: &Deployment) -> api::ReportDeploymentComplet
     }
 }
 
-/// The stage that the console draws it after. A rollback follows the last stage that was reached.
+/// The stage that the console draws it after. All of a rollback follows the last that was reached.
 fn requires(deployment: &Deployment, id: StageId) -> Vec<String> {
     let is_rollback = deployment.stage(id).is_some_and(|(plan, _)| plan.rollback);
     let reached = deployment
         .forward()
         .filter(|(.., run)| !is_rollback || run.progress != Progress::NotStarted);
-    let earlier =
-        reached.chain(deployment.backward()).map(|(it, ..)| it).take_while(|it| *it != id);
+    let earlier = reached.map(|(it, ..)| it).take_while(|it| *it != id);
     earlier.last().iter().map(StageId::to_string).collect()
 }

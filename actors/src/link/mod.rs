@@ -6,6 +6,7 @@
 mod announcer;
 mod assignments;
 mod calling;
+mod chain;
 mod commands;
 mod events;
 mod files;
@@ -13,6 +14,7 @@ mod journey;
 mod orphans;
 mod output;
 mod previews;
+mod providers;
 mod reporter;
 mod states;
 mod status;

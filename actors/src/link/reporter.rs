@@ -15,7 +15,7 @@ use penstock_store::{Error, REPORTS_CURSOR};
 
 use super::calling::Caller;
 use super::files::Told;
-use super::journey::Journey;
+use super::journey::{Journey, is_on_hold};
 use super::states::States;
 use super::{LinkTrouble, events, orphans, status};
 use crate::life::blocking;
@@ -122,6 +122,7 @@ impl Reporter {
             }
             _ => {}
         }
+        let was_on_hold = before.as_ref().is_some_and(is_on_hold);
         let Some(deployment) = Deployment::after(before, record) else { return Ok(false) };
         let Some(journey) =
             Self::journey(&mut self.journeys, &self.caller, &self.state, &deployment)
@@ -130,6 +131,9 @@ impl Reporter {
         };
         let application = self.state.application(deployment.application);
         let said = journey.report(&deployment, application.map(|it| &**it), record).await?;
+        if is_on_hold(&deployment) != was_on_hold {
+            journey.report_hold(&deployment).await;
+        }
         if deployment.status().is_final() {
             self.journeys.remove(&deployment.id);
         }

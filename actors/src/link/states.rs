@@ -1,7 +1,7 @@
 //! Each application's sync state and live state, as the daemon's own API gives them. Only what has
 //! changed is sent, and only as it is now.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use penstock_control_plane::api::{self, live_state_snapshot};
 use penstock_control_plane::{Call, Failure};
@@ -10,6 +10,7 @@ use penstock_protocol::model::resource_state::HealthStatus;
 use penstock_protocol::model::{self, ApplicationSyncStatus, application_live_state};
 
 use super::calling::Caller;
+use super::providers;
 use crate::life::blocking;
 use crate::plugins::wire;
 use crate::{Resource, Services, now, standing};
@@ -17,7 +18,8 @@ use crate::{Resource, Services, now, standing};
 /// After this many applications' news, the log's turn comes again.
 const BURST_MAX: usize = 8;
 
-/// What tells one state from the next: a status, a reason, and the digests of the details by plugin.
+/// What tells one state from the next: a status, its reason or its form, and the digests of the
+/// details by plugin.
 type Gist<T> = (T, String, Vec<(String, String)>);
 
 #[derive(Default)]
@@ -121,7 +123,9 @@ impl States {
         let listings = (application.health.iter())
             .filter_map(|(plugin, it)| Some((plugin.clone(), it.finding.resources.clone()?)));
         let condition = standing::health(&services.board, application, time).status;
-        let gist = (condition, String::new(), listings.collect());
+        let kind = caller.link.listed.lock().get(&assignment.id).and_then(providers::kind);
+        let form = kind.map_or("", |kind| kind.as_str_name()).to_owned();
+        let gist = (condition, form, listings.collect());
         if self.live.get(&assignment.id) == Some(&gist) {
             return Ok(false);
         }
@@ -139,14 +143,17 @@ impl States {
             resources: resources.collect(),
             health_status: overall.into(),
         };
-        let snapshot = Some(api::LiveStateSnapshot {
+        let mut snapshot = api::LiveStateSnapshot {
             application_id: assignment.id.clone(),
             piped_id: services.piped().piped_id.clone(),
             project_id: services.piped().project_id.clone(),
             health_status: health.into(),
             version: Some(Version { timestamp: time.as_seconds() }),
             application_live_state: Some(live),
-        });
+            ..Default::default()
+        };
+        kind.inspect(|kind| providers::restate(&mut snapshot, *kind));
+        let snapshot = Some(snapshot);
         if caller.offer(&assignment.name, api::ReportApplicationLiveState { snapshot }).await? {
             self.live.insert(assignment.id.clone(), gist);
         } else {
@@ -173,10 +180,27 @@ fn sync_gist(
     if found.status == Verdict::Synced && application.is_behind() {
         return Some((Verdict::OutOfSync, penstock_engine::why(application, now()), Vec::new()));
     }
+    if found.status == Verdict::Synced
+        && let Some(reason) = other_targets(assignment, application)
+    {
+        return Some((Verdict::OutOfSync, reason, Vec::new()));
+    }
     let drifts = application.drift.iter().filter(|_| found.status == Verdict::OutOfSync);
     let diffs = drifts.filter_map(|(plugin, it)| Some((plugin.clone(), it.finding.diff.clone()?)));
     let reason = if found.status == Verdict::Deploying { String::new() } else { found.reason };
     Some((found.status, reason, diffs.collect()))
+}
+
+/// Drift is looked for where it was deployed, which says nothing of targets that it was given since.
+fn other_targets(assignment: &Assignment, application: &Application) -> Option<String> {
+    let mut deployed = application.deployed.iter().flat_map(|it| &it.plan.targets);
+    deployed.find_map(|(plugin, was)| {
+        let now = assignment.targets.get(plugin).filter(|now| !now.is_empty())?;
+        (BTreeSet::from_iter(now) != BTreeSet::from_iter(was)).then(|| {
+            let (was, now) = (was.join(", "), now.join(", "));
+            format!("it was last deployed to {was}, and its targets are now {now}; sync it")
+        })
+    })
 }
 
 /// One that cannot be read is left out: the status still holds.

@@ -130,6 +130,11 @@ impl Mirror {
         }
     }
 
+    pub(crate) fn message(&self, commit: Oid) -> Option<String> {
+        let git = lock(&self.reader);
+        Some(String::from_utf8_lossy(git.find_commit(commit).ok()?.message_bytes()).into_owned())
+    }
+
     pub(crate) fn entries(&self, tree: Oid) -> Outcome<Vec<git2::TreeEntry<'static>>> {
         let git = lock(&self.reader);
         let tree = git.find_tree(tree).map_err(|error| self.damaged(&error))?;

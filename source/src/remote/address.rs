@@ -80,7 +80,7 @@ impl Address {
         })
     }
 
-    pub(super) fn server(&self) -> Option<&Server> {
+    pub(crate) fn server(&self) -> Option<&Server> {
         match self {
             Self::Local(_) => None,
             Self::Network(server) => Some(server),
@@ -112,6 +112,17 @@ impl Server {
             port: (port != scheme.usual_port()).then_some(port),
             path: path.to_owned(),
         })
+    }
+
+    pub(crate) fn web_page(&self, commit: &str) -> String {
+        let (scheme, port) = match self.scheme {
+            Scheme::Http | Scheme::Https => (self.scheme, self.port),
+            Scheme::Ssh | Scheme::Git => (Scheme::Https, None),
+        };
+        let path = self.path.trim_matches('/');
+        let view = if self.host == "bitbucket.org" { "commits" } else { "commit" };
+        let path = format!("/{}/{view}/{commit}", path.strip_suffix(".git").unwrap_or(path));
+        Self { scheme, port, path, ..self.clone() }.to_string()
     }
 
     /// Whether credentials meant for `self` may go to `other`: to the same service, or to the same
@@ -213,6 +224,18 @@ mod tests {
             ("/srv/a:b", "/srv/a:b"),
         ] {
             assert_eq!(Address::parse(text).unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn a_commits_page_is_on_the_web_and_has_no_login() {
+        for (remote, page) in [
+            ("git@git.example:team/a.git", "https://git.example/team/a/commit/c0ffee"),
+            ("ssh://git@git.example:2222/a", "https://git.example/a/commit/c0ffee"),
+            ("http://me:hunter2@git.example:81/a.git/", "http://git.example:81/a/commit/c0ffee"),
+            ("git@bitbucket.org:team/a.git", "https://bitbucket.org/team/a/commits/c0ffee"),
+        ] {
+            assert_eq!(server(remote).web_page("c0ffee"), page);
         }
     }
 

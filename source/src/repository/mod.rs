@@ -105,6 +105,18 @@ impl Repository {
         parse_hash(commit).is_ok_and(|commit| self.0.mirror.contains(commit))
     }
 
+    /// Where the usual Git hosts show `commit` to people. `None` for a local repository.
+    pub fn web_page(&self, commit: &str) -> Option<String> {
+        Some(self.0.origin.address().server()?.web_page(commit))
+    }
+
+    /// What follows `KEY:` on a line of the commit's message.
+    pub fn trailer(&self, commit: &str, key: &str) -> Option<String> {
+        let message = self.0.mirror.message(parse_hash(commit).ok()?)?;
+        let value = message.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        Some(value.trim().to_owned())
+    }
+
     /// The commit whose hash begins with `prefix`, if it is `head` or comes before it.
     pub fn ancestor(&self, head: &str, prefix: &str) -> Result<Commit, Error> {
         let Inner { origin, branch, mirror, .. } = &*self.0;

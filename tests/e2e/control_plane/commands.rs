@@ -118,9 +118,13 @@ fn a_preview_an_event_and_a_restart_are_given_there() {
     assert_contains(&penstock_config::decode_base64(details).unwrap(), "index.html");
 
     plane.post("event", json!({"id": "theirs", "name": "blog", "data": "v2"}));
-    plane.post("event", json!({"id": "ours", "name": "shop", "data": "v2"}));
+    plane.post(
+        "event",
+        json!({"id": "ours", "name": "shop", "data": "v2", "triggerCommitHash": "c0ffee"}),
+    );
     plane.until("events", |it| it["id"] == "ours" && it["status"] == "EVENT_SUCCESS");
-    plane.deployment(&id, &world.git.run(&["rev-parse", "main"]), "SUCCESS");
+    let traced = plane.deployment(&id, &world.git.run(&["rev-parse", "main"]), "SUCCESS");
+    assert_eq!(traced["deploymentTraceCommitHash"], "c0ffee");
     assert_eq!(world.live("shop", "values.yaml").unwrap(), "image: v2\n");
     assert_eq!(world.git.run(&["show", "main:blog/values.yaml"]), "image: v1");
     assert_eq!(plane.state()["events"][0]["status"], "EVENT_NOT_HANDLED");
@@ -193,4 +197,40 @@ fn a_skip_and_the_answer_to_a_question_are_given_there_and_a_late_answer_fits_no
     assert_eq!(stages(&done), ["WAIT SKIPPED", "TEST_QUESTION SUCCESS", "SCRIPT_RUN SUCCESS"]);
     assert_contains(text(&plane.log(&done, "stage-2")["text"]), "ada agreed");
     plane.assert_refused_nothing();
+}
+
+#[test]
+fn what_a_plugin_notes_shows_there_with_its_secrets_masked() {
+    let Some((mut world, plane)) = linked() else { return };
+    world.add_test_plugin("test", json!({}));
+    let ask = json!({"name": "TEST_ASK", "with": {"parts": ["hel", "lo"]}});
+    world.commit(&App::new("shop").plugin("test", json!({})).stages([ask]));
+    plane.register("one", "shop", json!({}));
+    start(&mut world);
+    let asking = plane.until("deployments", |it| {
+        it["metadataV2"]["plugins"]["test"]["keyValues"]["said"] == "hello"
+            && it["stages"][0]["metadata"]["said"] == "hello"
+    });
+    assert_eq!(asking["stages"][0]["metadata"]["dbPassword"], "******");
+    assert!(!plane.state().to_string().contains("opensesame"));
+}
+
+#[test]
+fn a_deployment_links_to_its_commit_and_its_rollback_is_drawn_after_the_stage_that_failed() {
+    let Some((mut world, plane)) = linked() else { return };
+    let fails = json!({"name": "SCRIPT_RUN", "with": {"run": "false", "onRollback": "true"}});
+    let shop = App::new("shop").spec(json!({"planner": {"alwaysUsePipeline": true}}));
+    let commit = world.commit(&shop.stages([stage("HOST_SYNC"), fails, wait("1h")]));
+    let (root, name) = (world.git.path().parent().unwrap(), world.git.path().file_name().unwrap());
+    let host = penstock_rigs::HttpServer::start(root, None);
+    let remote = host.url(&name.to_string_lossy());
+    world.configure(
+        json!({"repositories": [{"repoId": "site", "remote": remote, "branch": "main"}]}),
+    );
+    let id = plane.register("one", "shop", json!({}));
+    start(&mut world);
+    let failed = plane.deployment(&id, &commit, "FAILURE");
+    assert_eq!(failed["trigger"]["commit"]["url"], format!("{remote}/commit/{commit}"));
+    let after: Vec<_> = list(&failed["stages"])[3..].iter().map(|it| &it["requires"]).collect();
+    assert_eq!(after, [&json!(["stage-2"]); 2]);
 }

@@ -5,6 +5,7 @@ mod applications;
 mod commands;
 mod outages;
 mod plane;
+mod providers;
 mod troubles;
 
 use self::plane::Plane;

@@ -225,3 +225,31 @@ fn a_preview_before_the_first_list_is_an_error_and_not_a_clean_result() {
     start(&mut world);
     assert_contains(&world.cli(&["plan-preview", "--branch", "main"]).fails(), "yet to list");
 }
+
+#[test]
+fn a_stage_on_hold_and_a_paused_deployment_say_there_what_they_wait_for() {
+    let Some((mut world, plane)) = linked() else { return };
+    let once = "echo begun; [ $SR_STAGE_ATTEMPT -gt 1 ] || exec sleep 600";
+    let careful = with(script(once), json!({"onInterrupt": "hold"}));
+    let first = world.commit(&App::new("shop").stages([careful, step("last")]));
+    let id = plane.register("one", "shop", json!({}));
+    world.hold("last");
+    start(&mut world);
+    let running = plane.deployment(&id, &first, "RUNNING");
+    wait_until("its output", || plane.log(&running, "stage-1").to_string().contains("begun"));
+    world.kill();
+    start(&mut world);
+    let until_reason = |words: &str| {
+        plane.until("deployments", |it| text(&it["statusReason"]).contains(words))["status"].take()
+    };
+    assert_eq!(until_reason("on hold"), "DEPLOYMENT_RUNNING");
+    world.cli(&["deployment", "retry", text(&running["id"])]).succeeds();
+    until_reason("is running");
+    world.release("last");
+    plane.deployment(&id, &first, "SUCCESS");
+
+    world.cli(&["app", "pause", "shop", "--reason", "stocktaking"]).succeeds();
+    world.commit(&App::new("shop").file("index.html", "two"));
+    assert_eq!(until_reason("stocktaking"), "DEPLOYMENT_PENDING");
+    plane.assert_refused_nothing();
+}

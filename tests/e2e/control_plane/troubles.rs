@@ -6,7 +6,7 @@ use super::*;
 use crate::console::browser::Browser;
 
 #[track_caller]
-fn assert_trouble(world: &World, browser: Option<&Browser>, trouble: &str, words: &str) -> String {
+fn assert_trouble(world: &World, trouble: &str, words: &str) -> String {
     let status = world.until("status", |it| it["controlPlane"]["trouble"] == trouble);
     let (code, ready) = world.probe("/readyz");
     assert_contains(&ready, words);
@@ -14,7 +14,7 @@ fn assert_trouble(world: &World, browser: Option<&Browser>, trouble: &str, words
     let doctor = world.cli(&["doctor"]);
     assert_contains(&doctor.stdout, words);
     doctor.fails();
-    if let Some(browser) = browser {
+    if let Some(browser) = Browser::start(world) {
         browser.log_in(world, "/system", &world.token());
         browser.sees("td", words);
     }
@@ -40,9 +40,7 @@ fn a_wrong_key_a_disabled_piped_and_an_unreachable_address_are_told_apart() {
         "refuses the key",
     );
     start(&mut world);
-    let browser = Browser::start(&world);
-    assert_trouble(&world, browser.as_ref(), "WRONG_KEY", "control plane refuses the key");
-    drop(browser);
+    assert_trouble(&world, "WRONG_KEY", "control plane refuses the key");
     assert_eq!(world.get("applications"), json!([]));
     world.write("key", "key-of-one");
     world.reload();
@@ -51,23 +49,54 @@ fn a_wrong_key_a_disabled_piped_and_an_unreachable_address_are_told_apart() {
     world.stop();
     plane.post("faults", json!({"Disabled": "one"}));
     start(&mut world);
-    assert_trouble(&world, None, "DISABLED", "has disabled this piped");
+    assert_trouble(&world, "DISABLED", "has disabled this piped");
     plane.post("faults", json!({"Down": true}));
-    assert_contains(
-        &assert_trouble(&world, None, "UNREACHABLE", "cannot be reached"),
-        &plane.address,
-    );
+    assert_contains(&assert_trouble(&world, "UNREACHABLE", "cannot be reached"), &plane.address);
     plane.post("faults", json!({}));
     until_well(&world);
     assert_contains(&world.cli(&["doctor"]).succeeds(), "it accepts the key of shop/one");
 
     world.stop();
     world.start();
-    assert_contains(
-        &assert_trouble(&world, None, "UNREACHABLE", "cannot be reached"),
-        "--insecure",
-    );
+    assert_contains(&assert_trouble(&world, "UNREACHABLE", "cannot be reached"), "--insecure");
     assert_contains(&Ran::of(world.run_command().arg("--observe")).fails(), "--standalone");
+}
+
+/// Waits for six tries of a call. With a `commandSyncInterval` of 100 ms, they may be no closer.
+#[track_caller]
+fn assert_backs_off(plane: &Plane, method: &str) {
+    let tries = wait_for(&format!("six tries of {method}"), || {
+        let tried = plane.state()["tried"][method].take();
+        let times: Vec<u64> = serde_json::from_value(tried).unwrap_or_default();
+        if times.len() < 6 { Err(format!("{times:?}")) } else { Ok(times) }
+    });
+    for (pair, least) in tries.windows(2).zip([100, 200, 400, 800, 1200]) {
+        assert!(pair[1] - pair[0] >= least - 1, "{method} was tried at {tries:?}");
+    }
+}
+
+#[test]
+fn a_refused_key_is_tried_ever_less_often() {
+    let Some((mut world, plane)) = linked() else { return };
+    world.commit(&App::new("shop"));
+    world.write("key", "a-key-of-another");
+    start(&mut world);
+    assert_backs_off(&plane, "ReportPipedMeta");
+    assert_backs_off(&plane, "ListApplications");
+}
+
+#[test]
+fn live_state_is_tried_ever_less_often_while_the_file_store_is_down() {
+    let Some((mut world, plane)) = linked() else { return };
+    let (live, internal) = ("ReportApplicationLiveState", 13);
+    world.commit(&App::new("shop").file("index.html", "one"));
+    plane.register("one", "shop", json!({}));
+    plane.post("faults", json!({"Fail": {live: internal, "GetApplicationSharedObject": internal}}));
+    start(&mut world);
+    assert_backs_off(&plane, live);
+    plane.post("faults", json!({}));
+    plane.until_call(live, |it| it["snapshot"]["healthStatus"] == "HEALTHY");
+    until_well(&world);
 }
 
 #[test]
@@ -93,10 +122,7 @@ fn tls_trusts_the_cert_file_and_a_bad_one_can_be_replaced_while_it_runs() {
     let file = BASE64_STANDARD.encode(world.read("piped.yaml"));
     let mut run = world.command(&["run", "--config-data", &file, "--admin-port=0"]);
     world.start_command(run.args(theirs));
-    assert_contains(
-        &assert_trouble(&world, None, "BAD_CERTIFICATE", words),
-        "cannot read --cert-file",
-    );
+    assert_contains(&assert_trouble(&world, "BAD_CERTIFICATE", words), "cannot read --cert-file");
     world.write("trusted.crt", world.read("stranger.crt"));
     world.until("status", |it| it["controlPlane"]["error"].to_string().contains("UnknownIssuer"));
     world.write("trusted.crt", format!("\u{feff}{}", world.read("ca.crt").replace('\n', "\r\n")));

@@ -32,6 +32,8 @@ import (
 
 const project = "shop"
 
+var started = time.Now()
+
 // What a test has broken.
 type faults struct {
 	// Connections are cut, and new ones too.
@@ -98,10 +100,11 @@ func (p *plane) admit(ctx context.Context, request any, info *grpc.UnaryServerIn
 	headers, _ := metadata.FromIncomingContext(ctx)
 	token, isToken := strings.CutPrefix(strings.Join(headers.Get("authorization"), ""), "PIPED-TOKEN ")
 	parts := strings.Split(token, ",")
+	method := path.Base(info.FullMethod)
+	p.tried[method] = append(p.tried[method], time.Since(started).Milliseconds())
 	if !isToken || len(parts) != 3 || parts[0] != project || parts[2] != "key-of-"+parts[1] || parts[1] == p.faults.Disabled {
 		return nil, status.Error(codes.Unauthenticated, "Unauthenticated")
 	}
-	method := path.Base(info.FullMethod)
 	if code, fails := p.faults.Fail[method]; fails {
 		p.failed[method]++
 		return nil, status.Error(code, "the test says no")
@@ -169,5 +172,6 @@ func (p *plane) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		"applications": each(p.applications), "deployments": each(p.deployments),
 		"commands": each(p.commands), "events": each(p.events), "logs": p.logs,
 		"previews": p.previews, "calls": p.calls, "refused": p.refused, "failed": p.failed,
+		"tried": p.tried,
 	})
 }

@@ -37,12 +37,15 @@ type plane struct {
 	calls   []any
 	refused []string
 	failed  map[string]int
+	// When each call came, admitted or not, in milliseconds and by method.
+	tried map[string][]int64
 }
 
 func newPlane() *plane {
 	return &plane{
 		chains: map[string][]int{}, logs: map[string]*stageLog{}, failed: map[string]int{},
 		previews: []json.RawMessage{}, calls: []any{}, refused: []string{},
+		tried: map[string][]int64{},
 	}
 }
 
