@@ -75,7 +75,7 @@ pub fn health(
 }
 
 fn statuses<F, T>(
-    findings: &BTreeMap<String, Observed<F>>,
+    findings: &BTreeMap<String, Box<Observed<F>>>,
     status: impl Fn(&F) -> T,
 ) -> impl Fn(&str) -> Option<T> {
     move |plugin| findings.get(plugin).map(|observed| status(&observed.finding))

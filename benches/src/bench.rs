@@ -17,6 +17,8 @@ pub(crate) struct Bench {
     pub(crate) flux: Option<PathBuf>,
     quick: bool,
     scale: f64,
+    /// Among the build's files, since /tmp may be memory, where a sync is free.
+    disk: TempDir,
 }
 
 impl Bench {
@@ -30,7 +32,10 @@ impl Bench {
         let binary =
             binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
         let flux = flux.map(std::path::absolute).transpose()?;
-        Ok(Self { binary, flux, quick, scale })
+        let own = std::env::current_exe()?;
+        let beside = own.parent().context("this program is in no directory")?;
+        let disk = tempfile::Builder::new().prefix("bench-").tempdir_in(beside)?;
+        Ok(Self { binary, flux, quick, scale, disk })
     }
 
     /// `quick` under `--quick`, and otherwise `full`.
@@ -43,15 +48,14 @@ impl Bench {
         self.size(((full as f64 * self.scale) as usize).max(1), quick)
     }
 
-    /// A directory among the build's files, since /tmp may be memory, where a sync is free.
+    /// A new directory. It stays until the end, since ext4 can be slow to make files for minutes
+    /// after many were deleted.
     pub(crate) fn scratch(&self) -> Result<TempDir> {
         // So that writing out the last benchmark's files is not on this one's clock.
         if !self.quick {
             nix::unistd::sync();
         }
-        let own = std::env::current_exe()?;
-        let beside = own.parent().context("this program is in no directory")?;
-        Ok(tempfile::Builder::new().prefix("bench-").tempdir_in(beside)?)
+        Ok(tempfile::Builder::new().prefix("").disable_cleanup(true).tempdir_in(&self.disk)?)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::report::Report;
 use crate::site::Site;
 
 pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    let applications = bench.size(200, 5);
+    let applications = bench.scaled(200, 5);
     let mut site = Site::new(bench, applications, "100ms")?;
     let daemon = Daemon::start(bench, &site, "debug")?;
     daemon.deployed(&site.head, applications)?;

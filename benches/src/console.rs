@@ -10,7 +10,7 @@ use crate::report::Report;
 use crate::site::Site;
 
 pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    let applications = bench.size(10_000, 3);
+    let applications = bench.scaled(10_000, 3);
     let site = Site::new(bench, applications, "1h")?;
     let daemon = Daemon::start(bench, &site, "warn")?;
     daemon.deployed(&site.head, applications)?;

@@ -38,6 +38,7 @@ impl Daemon {
             .args(["run", "--listen=127.0.0.1:0", "--log-format=json", "--log-level", log_level])
             .args(["--config-file".into(), site.join("piped.yaml")])
             .args(["--data-dir".as_ref(), data.as_os_str()])
+            .env_remove("RUST_BACKTRACE")
             .stdin(Stdio::null())
             .stderr(File::create(&log)?)
             .spawn()?;

@@ -12,7 +12,7 @@ use crate::report::Report;
 use crate::site::Site;
 
 pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    for applications in [1, bench.size(200, 3)] {
+    for applications in [1, bench.scaled(200, 3)] {
         let mut site = Site::new(bench, applications, "100ms")?;
         let mut daemon = Daemon::start(bench, &site, "debug")?;
         daemon.deployed(&site.head, applications)?;

@@ -23,8 +23,8 @@ pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 
 pub(crate) fn measure(bench: &Bench, daemon: &Daemon, report: &mut Report) -> Result<()> {
     let period = Duration::from_secs(bench.size(120, 1));
-    // sled goes on tidying its file for a moment after the last write.
-    std::thread::sleep(Duration::from_secs(bench.size(3, 1)));
+    // The Housekeeper's snapshot of the last events comes up to a minute after them.
+    std::thread::sleep(Duration::from_secs(bench.size(70, 1)));
 
     let (events, before, started) = (daemon.seq()?, usage(daemon)?, Instant::now());
     std::thread::sleep(period);

@@ -16,7 +16,7 @@ pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     // As in the daemon.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     for (batch, commits) in [(1, 3000), (16, 1500), (256, 300)] {
-        let (scratch, commits) = (bench.scratch()?, bench.size(commits, 3));
+        let (scratch, commits) = (bench.scratch()?, bench.scaled(commits, 3));
         let mut store = Store::open(&scratch.path().join("data"))?;
         let mut file = File::create(scratch.path().join("plain"))?;
         let records: Vec<_> = Workload::new(200).flatten().take(batch * commits).collect();

@@ -31,9 +31,9 @@ pub struct Application {
     pub observed: Option<Deployed>,
     /// A deployment stopped halfway and was not rolled back, so no commit describes what is live.
     pub unsettled: bool,
-    /// By plugin, since the last deployment.
-    pub health: BTreeMap<String, Observed<Health>>,
-    pub drift: BTreeMap<String, Observed<Drift>>,
+    /// By plugin, since the last deployment. Boxed, since a map of one has room for eleven.
+    pub health: BTreeMap<String, Box<Observed<Health>>>,
+    pub drift: BTreeMap<String, Box<Observed<Drift>>>,
     pub repair_abandoned: bool,
     #[serde(default)]
     pub paused: Option<Pause>,
@@ -201,7 +201,8 @@ impl Application {
             Event::ApplicationResumed { .. } => (self.paused, self.rolled_back) = (None, None),
             Event::RelationsDeclared { relations } => self.relations = relations.clone(),
             Event::HealthChanged { plugin, health } => {
-                let before = self.health.insert(plugin.clone(), Observed::new(health, record));
+                let before =
+                    self.health.insert(plugin.clone(), Observed::new(health, record).into());
                 let is_chained = self.relations.on_chain || !self.relations.chain.is_empty();
                 if is_chained && before.is_some_and(|it| it.finding.condition != Condition::Healthy)
                 {
@@ -210,7 +211,7 @@ impl Application {
             }
             Event::DriftChanged { plugin, drift } => {
                 self.repair_abandoned &= drift.verdict != Verdict::Synced;
-                self.drift.insert(plugin.clone(), Observed::new(drift, record));
+                self.drift.insert(plugin.clone(), Observed::new(drift, record).into());
             }
             Event::RepairAbandoned { .. } => self.repair_abandoned = true,
             Event::DeploymentInherited { deployed } => {
@@ -261,6 +262,9 @@ impl Application {
             && !matches!(ending, Ending::Abandoned(_))
         {
             self.conclude(ended, ending, rollback);
+        }
+        if self.queue.is_empty() {
+            self.queue.shrink_to_fit();
         }
     }
 

@@ -64,7 +64,12 @@ impl Choice {
                 );
                 return Some(Self::because(Pipeline, reason));
             }
-            return Some(Self::because(strategy, format_args!("{by} asked for it")));
+            return Some(match trigger {
+                Trigger::Retry { .. } => {
+                    Self::because(strategy, format_args!("{by} retried such a deployment"))
+                }
+                _ => Self::because(strategy, format_args!("{by} asked for it")),
+            });
         }
         let repair = matches!(trigger, Trigger::Repair { .. });
         let rollback = matches!(trigger, Trigger::Rollback { .. });

@@ -22,8 +22,13 @@ pub(crate) fn private() -> OpenOptions {
 pub(crate) fn create_directory(path: &Path) -> Result<(), Error> {
     let missing: Vec<_> =
         path.ancestors().take_while(|step| step.file_name().is_some() && !step.exists()).collect();
-    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)?;
+    create_unsynced_directory(path)?;
     missing.into_iter().try_for_each(|created| sync(parent(created)))
+}
+
+/// The same, for a caller that syncs the directories above it before anything depends on them.
+pub(crate) fn create_unsynced_directory(path: &Path) -> Result<(), Error> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).doing("create", path)
 }
 
 /// Durably gives a file these contents, whole or not at all. The caller keeps other writers out

@@ -74,7 +74,7 @@ impl PluginData {
         }
         entries.iter().try_for_each(|(key, value)| check_entry(key, value))?;
         let directory = self.directory(scope);
-        files::create_directory(&directory)?;
+        files::create_unsynced_directory(&directory)?;
         // Each scope has its own lock, so a plugin waits for nobody else's sync.
         let turn = File::open(&directory).doing("open", &directory)?;
         turn.lock().doing("lock", &directory)?;
@@ -89,7 +89,7 @@ impl PluginData {
         let size = after.iter().map(|(key, value)| key.len() + value.len()).sum();
         Error::check_size(size, SCOPE_BYTES_MAX, || "a plugin's data in one scope".to_owned())?;
         if number == 0 {
-            // Whoever created the directories above may not have synced them yet, or ever.
+            // It is new, and those above it may be too.
             let above = directory.ancestors().skip(1);
             above.take_while(|step| step.starts_with(&self.root)).try_for_each(files::sync)?;
         }

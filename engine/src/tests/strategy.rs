@@ -31,6 +31,14 @@ fn the_first_rule_that_applies_chooses() {
 }
 
 #[test]
+fn a_retry_does_not_say_that_its_strategy_was_asked_for() {
+    let (by, of) = ("ada".into(), DeploymentId::from_bytes([1; 16]));
+    let retry = Trigger::Retry { by, strategy: Some(Pipeline), of };
+    let summary = Choice::by_rule(&retry, Circumstances::default()).unwrap().summary;
+    assert!(summary.ends_with("ada retried such a deployment"), "{summary}");
+}
+
+#[test]
 fn a_quick_sync_needs_a_plugin_for_it_and_none_against() {
     let choose = |wishes: &[Strategy]| {
         let opinion =

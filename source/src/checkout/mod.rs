@@ -1,6 +1,7 @@
 //! Commits on disk. Trees are lent and taken back, because moving one to another commit costs the
 //! difference, while writing one anew costs the repository.
 
+mod children;
 mod pool;
 mod rendered;
 mod scrub;

@@ -11,6 +11,7 @@ use crate::{
 };
 use git2::{ObjectType, Oid};
 use std::{
+    collections::BTreeMap,
     fs::{self, File, Metadata, Permissions},
     io::{self, ErrorKind},
     mem,
@@ -70,8 +71,8 @@ pub(super) fn scrub(folder: &mut Folder, path: &Path, lent_at: Time) -> Outcome 
     let listing: io::Result<Vec<_>> = fs::read_dir(path).and_then(|entries| {
         entries.map(|entry| entry.and_then(|it| Ok((it.file_name(), it.metadata()?)))).collect()
     });
-    let mut unseen = mem::take(&mut folder.children);
-    let mut is_whole = true;
+    let mut unseen = BTreeMap::from_iter(mem::take(&mut folder.children));
+    let (mut kept, mut is_whole) = (Vec::new(), true);
     for (name, found) in listing.map_err(Cause::at(path))? {
         let mut written = unseen.remove(&name);
         let is_ours = match &mut written {
@@ -86,12 +87,13 @@ pub(super) fn scrub(folder: &mut Folder, path: &Path, lent_at: Time) -> Outcome 
             _ => false,
         };
         if is_ours {
-            folder.children.extend(written.map(|written| (name, written)));
+            kept.extend(written.map(|written| (name, written)));
         } else {
             remove(&path.join(name))?;
             is_whole &= written.is_none();
         }
     }
+    folder.children.add(kept);
     if !is_whole || !unseen.is_empty() {
         folder.equals = None;
     }

@@ -5,6 +5,7 @@
 
 use super::{
     Access,
+    children::Children,
     scrub::{self, Stamp, Time},
 };
 use crate::{
@@ -13,8 +14,7 @@ use crate::{
 };
 use git2::Oid;
 use std::{
-    collections::BTreeMap,
-    ffi::OsString,
+    ffi::OsStr,
     fs::{self, DirBuilder, File},
     io::{self, ErrorKind, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink},
@@ -42,7 +42,7 @@ pub(super) struct Folder {
     pub(super) stamp: Stamp,
     /// The tree that it equals at every level, if there is one.
     pub(super) equals: Option<Oid>,
-    pub(super) children: BTreeMap<OsString, Written>,
+    pub(super) children: Children,
 }
 
 pub(super) enum Written {
@@ -85,7 +85,9 @@ impl Worktree {
 
     fn move_to(&mut self, tree: &Tree, access: Access) -> Outcome {
         let mut writer = Writer { root: &self.root, gaps: Vec::new() };
-        writer.update(&mut self.written, &self.root, tree)?;
+        if self.written.equals != Some(tree.id) {
+            writer.update(&mut self.written, &self.root, tree)?;
+        }
         (self.holds, self.gaps) = (tree.id, writer.gaps);
         if access == Access::Private {
             self.lent_at = scrub::now(&self.root).map_err(Cause::at(&self.root))?;
@@ -110,7 +112,7 @@ impl Folder {
     fn create(path: &Path) -> io::Result<Self> {
         DirBuilder::new().mode(0o755).create(path)?;
         let stamp = Stamp::of(&fs::symlink_metadata(path)?);
-        Ok(Self { stamp, equals: None, children: BTreeMap::new() })
+        Ok(Self { stamp, equals: None, children: Children::default() })
     }
 
     fn verify(&self, path: &Path) -> Outcome {
@@ -128,32 +130,31 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn update(&mut self, folder: &mut Folder, path: &Path, tree: &Tree) -> Outcome {
-        if folder.equals == Some(tree.id) {
-            return Ok(());
-        }
         folder.verify(path)?;
-        let is_stale =
-            |name: &OsString, written: &mut Written| match (written, tree.entries.get(name)) {
-                (Written::Folder(_), Some(wanted)) => wanted.tree().is_none(),
-                (Written::Leaf { entry, .. }, Some(wanted)) => entry != wanted,
-                (_, None) => true,
-            };
-        for (name, _) in folder.children.extract_if(.., is_stale) {
+        let is_stale = |name: &OsStr, written: &Written| match (written, tree.entries.get(name)) {
+            (Written::Folder(_), Some(wanted)) => wanted.tree().is_none(),
+            (Written::Leaf { entry, .. }, Some(wanted)) => entry != wanted,
+            (_, None) => true,
+        };
+        for name in folder.children.extract_if(is_stale) {
             scrub::remove(&path.join(name))?;
         }
-        let gaps_before = self.gaps.len();
+        let (gaps_before, mut new) = (self.gaps.len(), Vec::new());
         for (name, entry) in &tree.entries {
-            if !folder.children.contains_key(name)
-                && let Some(written) = self.create(&path.join(name), entry)?
-            {
-                folder.children.insert(name.clone(), written);
-            }
-            if let (Some(Written::Folder(child)), Some(tree)) =
-                (folder.children.get_mut(name), entry.tree())
+            let written = match folder.children.get_mut(name) {
+                Some(known) => known,
+                None => match self.create(&path.join(name), entry)? {
+                    Some(created) => &mut new.push_mut((name.clone(), created)).1,
+                    None => continue,
+                },
+            };
+            if let (Written::Folder(child), Some(tree)) = (written, entry.tree())
+                && child.equals != Some(tree.id)
             {
                 self.update(child, &path.join(name), tree)?;
             }
         }
+        folder.children.add(new);
         folder.equals = (self.gaps.len() == gaps_before).then_some(tree.id);
         Ok(())
     }

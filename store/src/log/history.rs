@@ -66,6 +66,15 @@ impl History {
     /// The events from `from` to the last that is durable now; 0 means from the first that is left.
     /// An error is the final item.
     pub fn records(&self, from: Seq) -> impl Iterator<Item = Result<Record, Error>> + Send + use<> {
+        self.read_each(from, |record, _| record)
+    }
+
+    /// `make` is given each event, and the reader that has just read it.
+    pub(super) fn read_each<T>(
+        &self,
+        from: Seq,
+        make: fn(Record, &Reader) -> T,
+    ) -> impl Iterator<Item = Result<T, Error>> + Send + use<T> {
         let (history, base) = (self.clone(), self.base().link);
         let from = if from == 0 { base.seq + 1 } else { from };
         let mut wanted = from..=self.last_seq();
@@ -78,7 +87,7 @@ impl History {
             let record =
                 if seq <= base.seq { Err(history.archived(seq)) } else { reading.require() };
             let record = record.map_err(|error| history.unless_archived(seq, error));
-            Some(record.inspect_err(|_| reader = None))
+            Some(record.map(|record| make(record, reading)).inspect_err(|_| reader = None))
         })
     }
 

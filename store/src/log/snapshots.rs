@@ -111,7 +111,7 @@ impl History {
     }
 
     /// How many events lie between one snapshot and the next.
-    pub fn snapshot_distance(state: &State) -> Seq {
+    fn snapshot_distance(state: &State) -> Seq {
         EVENTS_APART_MIN.max(state.applications.len() as Seq * EVENTS_APART_PER_APPLICATION)
     }
 

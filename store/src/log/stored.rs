@@ -1,12 +1,9 @@
 //! Events with the bytes that they were stored as, for what must verify away from the log.
 
-use std::iter;
-
 use penstock_engine::{Record, Seq};
 
 use super::History;
 use super::envelope::Envelope;
-use super::reader::Reader;
 use crate::Error;
 use crate::codec::{self, FORMAT, HASH_BYTES, Hash};
 
@@ -51,20 +48,6 @@ impl Stored {
 impl History {
     /// Like [`records`](Self::records), with each one's bytes.
     pub fn stored(&self, from: Seq) -> impl Iterator<Item = Result<Stored, Error>> + Send + use<> {
-        let (history, base) = (self.clone(), self.base().link);
-        let from = if from == 0 { base.seq + 1 } else { from };
-        let mut wanted = from..=self.last_seq();
-        let mut reader = Some(match from == base.seq + 1 {
-            true => Reader::after(self.database.clone(), base),
-            false => Reader::new(self.database.clone(), from),
-        });
-        iter::from_fn(move || {
-            let (seq, reading) = (wanted.next()?, reader.as_mut()?);
-            let record =
-                if seq <= base.seq { Err(history.archived(seq)) } else { reading.require() };
-            let stored = record.map(|record| Stored { record, bytes: reading.bytes().to_vec() });
-            let stored = stored.map_err(|error| history.unless_archived(seq, error));
-            Some(stored.inspect_err(|_| reader = None))
-        })
+        self.read_each(from, |record, reader| Stored { record, bytes: reader.bytes().to_vec() })
     }
 }

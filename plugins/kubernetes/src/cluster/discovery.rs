@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
 use anyhow::Context;
+use futures_util::FutureExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::{Request, Resource};
 use penstock_sdk::Result;
@@ -102,7 +103,7 @@ impl Cluster {
 
     async fn document(&self, root: &str, name: &str) -> Result<Option<Value>> {
         let request = Request::new(root).get(name, &Default::default())?;
-        absent_as_none(self.call(|| self.client.request(request.clone()), false).await)
+        self.call(|| self.client.request(request.clone()).map(absent_as_none), false).await
     }
 }
 

@@ -6,6 +6,7 @@ mod error;
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use kube::api::{
     Api, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams,
     Preconditions,
@@ -87,7 +88,7 @@ impl Cluster {
         name: &str,
     ) -> Result<Option<Value>> {
         let request = kind.request(namespace).get(name, &GetParams::default())?;
-        absent_as_none(self.call(|| self.client.request(request.clone()), false).await)
+        self.call(|| self.client.request(request.clone()).map(absent_as_none), false).await
     }
 
     /// The objects that match the label selector `labels`. An empty `namespace` means all.
@@ -114,7 +115,9 @@ impl Cluster {
 
     /// A server-side apply, which takes the fields that it names from whoever has them.
     pub(crate) async fn apply(&self, kind: &Kind, object: &Value, mode: Mode) -> Result<Value> {
-        let mut params = PatchParams::apply(MANAGER).force().validation_strict();
+        // An apply refuses an unknown field whatever this says. To validate as well would only
+        // have the server parse the text again, for repeated keys that it cannot have.
+        let mut params = PatchParams::apply(MANAGER).force().validation_ignore();
         params.dry_run = mode == Mode::DryRun;
         let (collection, name) = locate(kind, object);
         let request = collection.patch(name, &params, &Patch::Apply(object))?;
@@ -149,8 +152,8 @@ impl Cluster {
             DeleteParams::background().preconditions(Preconditions { uid, resource_version });
         let (collection, name) = locate(kind, live);
         let request = collection.delete(name, &params)?;
-        absent_as_none::<Value>(self.call(|| self.client.request(request.clone()), false).await)
-            .map(drop)
+        let send = || self.client.request(request.clone()).map(absent_as_none);
+        self.call(send, false).await.map(drop)
     }
 
     async fn call<T, F>(&self, send: impl Fn() -> F, secret: bool) -> Result<T>
@@ -199,9 +202,9 @@ fn post(mode: Mode) -> PostParams {
     PostParams { dry_run: mode == Mode::DryRun, field_manager: Some(MANAGER.into()) }
 }
 
-fn absent_as_none<T>(reply: Result<T>) -> Result<Option<T>> {
+fn absent_as_none(reply: kube::Result<Value>) -> kube::Result<Option<Value>> {
     match reply {
-        Err(error) if Refusal::code(&error) == Some(404) => Ok(None),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         reply => reply.map(Some),
     }
 }

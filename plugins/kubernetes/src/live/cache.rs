@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
+use super::packed::{Packed, Packer};
 use crate::health::{self, Health};
 use crate::object::{items, text};
 
@@ -27,14 +28,14 @@ pub(crate) struct Seen {
     pub(super) observed: Option<i64>,
     /// A label selector that finds at least what it controls. `None` if it is scaled to nothing.
     pub(super) offspring: Option<String>,
-    /// As text, which is several times smaller. Kept only of objects that are wanted by name.
-    body: Option<Box<str>>,
+    /// Kept only of objects that are wanted by name.
+    body: Option<Packed>,
     /// The hash of the differences from Git that a dry run last showed to be none.
     pub(crate) cleared: AtomicU64,
 }
 
 impl Seen {
-    fn new(object: &Value, want: &Want) -> Self {
+    fn new(object: &Value, want: &Want, packer: &mut Packer) -> Self {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
         let labels = spec["selector"].get("matchLabels").unwrap_or(&spec["selector"]);
         let labels = labels.as_object().into_iter().flatten();
@@ -50,13 +51,13 @@ impl Seen {
             health: health::assess(object),
             observed: object["status"]["observedGeneration"].as_i64(),
             offspring: (!is_idle).then(|| labels.join(",")),
-            body: matches!(want, Want::Named(_)).then(|| comparable(object).to_string().into()),
+            body: matches!(want, Want::Named(_)).then(|| packer.pack(&comparable(object))),
             cleared: AtomicU64::new(0),
         }
     }
 
     pub(crate) fn body(&self) -> Value {
-        self.body.as_deref().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default()
+        self.body.as_ref().map(Packed::unpack).unwrap_or_default()
     }
 
     fn is_like(&self, other: &Self) -> bool {
@@ -89,6 +90,7 @@ pub(super) struct Cache {
     owners: HashMap<String, Want>,
     /// What is needed, and is yet to be read.
     unread: HashSet<Want>,
+    packer: Packer,
     /// Why the watch is not running.
     pub(super) broken: Option<String>,
 }
@@ -96,22 +98,22 @@ pub(super) struct Cache {
 #[derive(Default)]
 struct Entry {
     /// Applications' ids, once for each interest that they hold.
-    followers: Vec<String>,
+    followers: Vec<Arc<str>>,
     labels: String,
     /// By name. `None` until it is known under the present watch.
     found: Option<Vec<Arc<Seen>>>,
 }
 
 impl Cache {
-    pub(super) fn add(&mut self, want: Want, labels: &str, application: &str) {
+    pub(super) fn add(&mut self, want: Want, labels: &str, application: &Arc<str>) {
         let entry = self.entries.entry(want).or_default();
         labels.clone_into(&mut entry.labels);
-        entry.followers.push(application.to_owned());
+        entry.followers.push(Arc::clone(application));
     }
 
     pub(super) fn remove(&mut self, want: &Want, application: &str) {
         let Some(entry) = self.entries.get_mut(want) else { return };
-        if let Some(at) = entry.followers.iter().position(|id| id == application) {
+        if let Some(at) = entry.followers.iter().position(|id| **id == *application) {
             entry.followers.swap_remove(at);
         }
         if entry.followers.is_empty() {
@@ -152,7 +154,7 @@ impl Cache {
     }
 
     /// Takes in an event, and gives the applications to which it is news.
-    pub(super) fn update(&mut self, object: &Value, deleted: bool) -> Vec<String> {
+    pub(super) fn update(&mut self, object: &Value, deleted: bool) -> Vec<Arc<str>> {
         let name = text(&object["metadata"]["name"]);
         let (owner, present) = (owner(object), (!deleted).then_some(object));
         let named = Want::Named(name.to_owned());
@@ -172,14 +174,14 @@ impl Cache {
         told
     }
 
-    fn file(&mut self, want: &Want, name: &str, object: Option<&Value>) -> Vec<String> {
+    fn file(&mut self, want: &Want, name: &str, object: Option<&Value>) -> Vec<Arc<str>> {
         let Some(Entry { followers, found: Some(found), .. }) = self.entries.get_mut(want) else {
             return Vec::new();
         };
         if object.is_some() && matches!(want, Want::OwnedBy(_)) {
             self.owners.insert(name.to_owned(), want.clone());
         }
-        let seen = object.map(|object| Seen::new(object, want));
+        let seen = object.map(|object| Seen::new(object, want, &mut self.packer));
         match (found.binary_search_by(|known| known.name.as_str().cmp(name)), seen) {
             (Ok(at), Some(seen)) if !found[at].is_like(&seen) => found[at] = Arc::new(seen),
             (Ok(at), None) => _ = found.remove(at),
@@ -196,7 +198,7 @@ impl Cache {
         self.unread = self.entries.keys().cloned().collect();
     }
 
-    pub(super) fn followers(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn followers(&self) -> impl Iterator<Item = &Arc<str>> {
         self.entries.values().flat_map(|entry| &entry.followers)
     }
 }

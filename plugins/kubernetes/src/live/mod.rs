@@ -5,6 +5,7 @@
 
 mod cache;
 mod expected;
+mod packed;
 mod site;
 mod tree;
 mod watch;

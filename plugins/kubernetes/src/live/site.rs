@@ -39,7 +39,7 @@ pub(super) struct Site {
 #[derive(Default)]
 struct State {
     watches: HashMap<(Kind, String), Weak<Watch>>,
-    followers: HashMap<(String, Purpose), Follower>,
+    followers: HashMap<(Arc<str>, Purpose), Follower>,
     has_pulse: bool,
 }
 
@@ -107,7 +107,7 @@ impl Site {
     }
 
     pub(super) fn look(self: Arc<Self>, application: &str, purpose: Purpose) -> Look {
-        let follower = (application.to_owned(), purpose);
+        let follower = (Arc::from(application), purpose);
         let mut state = self.state();
         let interests =
             state.followers.remove(&follower).map(|it| it.interests).unwrap_or_default();
@@ -129,7 +129,7 @@ impl Site {
         while self.drop_the_forgotten() {
             let cause = self.link.pulse().await.err().map(|error| format!("{error:#}"));
             if self.link.down.send_replace(cause.clone()) != cause {
-                self.state().followers.keys().for_each(|(id, _)| self.link.changes.notify(id));
+                self.state().followers.keys().for_each(|(id, _)| self.link.changes.notify(&**id));
             }
             if cause.is_some() {
                 backoff.pause().await;
@@ -149,7 +149,7 @@ impl Site {
             let is_due = follower.mention_after.take_if(|after| unasked > *after).is_some();
             // A host that is still there must hear that its watch has ended.
             if is_due || unasked >= UNASKED_BEFORE_DROP {
-                self.link.changes.notify(id);
+                self.link.changes.notify(&**id);
             }
             unasked < UNASKED_BEFORE_DROP
         });
@@ -180,7 +180,7 @@ impl Site {
 /// One call's view of a target. What it asks for stays watched until the next such call has ended.
 pub(crate) struct Look {
     site: Arc<Site>,
-    follower: (String, Purpose),
+    follower: (Arc<str>, Purpose),
     interests: Mutex<Vec<Arc<Interest>>>,
     /// Whether what the last call asked for stays watched too.
     adds: bool,

@@ -46,7 +46,7 @@ struct Shared {
 pub(super) struct Interest {
     watch: Arc<Watch>,
     want: Want,
-    application: String,
+    application: Arc<str>,
 }
 
 impl Watch {
@@ -61,10 +61,10 @@ impl Watch {
         self: Arc<Self>,
         want: Want,
         labels: &str,
-        application: &str,
+        application: &Arc<str>,
     ) -> Interest {
         self.shared.quietly(|cache| cache.add(want.clone(), labels, application));
-        Interest { watch: self, want, application: application.to_owned() }
+        Interest { watch: self, want, application: Arc::clone(application) }
     }
 }
 
@@ -180,7 +180,7 @@ impl Shared {
         let object = self.json(object)?;
         self.cache.send_if_modified(|cache| {
             let concerned = cache.update(&object, deleted);
-            concerned.iter().for_each(|id| self.link.changes.notify(id));
+            concerned.iter().for_each(|id| self.link.changes.notify(&**id));
             !concerned.is_empty()
         });
         Ok(version)
@@ -207,19 +207,18 @@ impl Shared {
         want: &Want,
         labels: &str,
     ) -> Result<Vec<Value>> {
-        let mut params = match want {
-            Want::Named(name) => {
-                let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-                ListParams::default().fields(&format!("metadata.name={name}"))
-            }
-            Want::OwnedBy(_) => ListParams::default().labels(labels).limit(PAGE_ITEMS_MAX),
-        };
+        // A list by name would wait for the server's cache to catch up, and so would our events.
+        if let Want::Named(name) = want {
+            let found = self.answer(api.get_opt(name)).await?;
+            return found.into_iter().map(|object| self.json(object)).collect();
+        }
+        let mut params = ListParams::default().labels(labels).limit(PAGE_ITEMS_MAX);
         let mut found = Vec::new();
         loop {
             let page = self.answer(api.list(&params)).await?;
             for object in page.items {
                 let object = self.json(object)?;
-                if matches!(want, Want::Named(_)) || owner(&object).as_ref() == Some(want) {
+                if owner(&object).as_ref() == Some(want) {
                     found.push(object);
                 }
             }
@@ -252,7 +251,7 @@ impl Shared {
     }
 
     fn tell_all(&self) {
-        self.cache.borrow().followers().for_each(|id| self.link.changes.notify(id));
+        self.cache.borrow().followers().for_each(|id| self.link.changes.notify(&**id));
     }
 
     /// Changes the cache in a way that nobody is waiting for.
