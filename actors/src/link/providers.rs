@@ -19,16 +19,18 @@ pub(super) fn offered(own: &Targets) -> Vec<Provider> {
     each.flatten().collect()
 }
 
-/// The targets that its provider stands for. `pipectl` insists on a kind and a provider, so the
-/// kind may be none of its plugins, and the provider no target at all.
+/// The targets that its provider stands for. `pipectl` insists on a kind, so that may be none of
+/// this engine's plugins.
 pub(super) fn targets(application: &api::Application, own: &Targets) -> Targets {
-    let name = provider(application);
-    let mut having: Targets = (own.iter())
-        .filter(|(_, targets)| targets.iter().any(|target| target == name))
-        .map(|(plugin, _)| (plugin.clone(), vec![name.to_owned()]))
-        .collect();
-    let usual = having.remove_entry(&application.kind().as_str_name().to_lowercase());
-    usual.map_or(having, |usual| [usual].into())
+    let (name, usual) = (provider(application), application.kind().as_str_name().to_lowercase());
+    let having = own.iter().filter(|(_, targets)| targets.iter().any(|target| target == name));
+    let mut plugins: Vec<_> = having.map(|(plugin, _)| plugin).collect();
+    // One that has left the Piped file must fail, and not give way to the target that remains.
+    let is_gone = plugins.is_empty() && own.get(&usual).is_some_and(|it| !it.is_empty());
+    if is_gone || plugins.contains(&&usual) {
+        plugins = vec![&usual];
+    }
+    plugins.into_iter().map(|plugin| (plugin.clone(), vec![name.to_owned()])).collect()
 }
 
 pub(super) fn provider(application: &api::Application) -> &str {

@@ -73,3 +73,18 @@ fn one_that_is_taken_over_is_checked_on_its_provider_and_is_out_of_sync_when_its
     plane.until("applications", |it| it["syncState"]["status"] == "SYNCED");
     assert_eq!(world.read("east/kubernetes/current/index.html"), "one");
 }
+
+#[test]
+fn a_provider_that_is_not_in_the_piped_file_does_not_give_way_to_another() {
+    let Some((mut world, plane)) = linked() else { return };
+    stand_in_for(&mut world, "KUBERNETES");
+    let east = json!({"name": "east", "config": {"root": world.path("east")}});
+    let only_east = json!({"name": "kubernetes", "url": "builtin://host", "deployTargets": [east]});
+    world.configure(json!({"plugins": [only_east]}));
+    let commit = world.git.commit("Begin");
+    let id = plane.register("one", "kubernetes", json!({"platformProvider": "west"}));
+    start(&mut world);
+    let failed = plane.deployment(&id, &commit, "FAILURE");
+    assert_contains(text(&failed["statusReason"]), "the deploy target west, which plugin");
+    assert!(!world.path("east/kubernetes").exists());
+}
