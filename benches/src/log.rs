@@ -33,11 +33,12 @@ const EVENTS_BETWEEN_ROUNDS: u64 = 500;
 
 pub(crate) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let full = [(100_000, 200), (1_000_000, 200), (1_000_000, 10_000)];
-    for (events, applications) in bench.size(&full[..], &[(500, 5)]) {
+    for &(events, applications) in bench.size(&full[..], &[(500, 5)]) {
+        let events = bench.scaled(events, events) as u64;
         report.figure(format!("{events} events, {applications} applications"), "");
         let site = Site::new(bench, 0, "1h")?;
         let data = site.path("data");
-        let (state, deployments) = write(&data, *events, *applications)?;
+        let (state, deployments) = write(&data, events, applications)?;
         // With no repository to follow, the daemon is idle once it has forgotten this one.
         let piped = r#"{"apiVersion": "pipecd.dev/v1beta1", "kind": "Piped", "spec": {"pipedID": "bench"}}"#;
         fs::write(site.path("piped.yaml"), piped)?;

@@ -52,7 +52,7 @@ pub struct Assignment {
     /// What plugins call it. It stays as it was at first, since they name things after it.
     pub name: String,
     pub location: Location,
-    /// They outrank the file's.
+    /// By plugin. A platform provider, which names no plugin, is under the empty name.
     pub targets: Targets,
 }
 

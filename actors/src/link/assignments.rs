@@ -15,6 +15,7 @@ use super::providers;
 use crate::Services;
 use crate::git_watcher::pick;
 use crate::life::blocking;
+use crate::planner::placement::Placement;
 use crate::planner::rules;
 
 /// What PipeCD reads when an application names no file.
@@ -89,7 +90,7 @@ fn assignment(services: &Services, application: &api::Application) -> Assignment
         .map(|(plugin, targets)| (plugin.clone(), targets.deploy_targets.clone()))
         .collect();
     if targets.is_empty() && !providers::provider(application).is_empty() {
-        targets = providers::targets(application, &services.deploy_targets());
+        targets = Placement::on_provider(providers::provider(application));
     }
     Assignment { id: application.id.clone(), name, location, targets }
 }
@@ -123,7 +124,10 @@ async fn inheritance(
     declared: Option<Application>,
 ) -> Result<Option<Inheritance>, Failure> {
     let succeeded = application.most_recently_successful_deployment.as_ref();
-    let running = succeeded.and_then(|it| legacy(&caller.services, it, assignment, declared));
+    let running = succeeded.and_then(|it| {
+        let targets = inherited_targets(&caller.services, application, assignment, declared);
+        legacy(&caller.services, it, &assignment.location, targets)
+    });
     let mut tried = running.as_ref().map(|it| it.commit.hash.clone());
     if let Some(last) = &application.most_recently_triggered_deployment
         && succeeded.is_none_or(|it| it.deployment_id != last.deployment_id)
@@ -143,12 +147,11 @@ async fn inheritance(
 fn legacy(
     services: &Services,
     reference: &api::DeploymentReference,
-    assignment: &Assignment,
-    declared: Option<Application>,
+    location: &Location,
+    targets: Targets,
 ) -> Option<Legacy> {
     let time = |seconds: i64| Timestamp::from_millis(seconds.saturating_mul(1000));
     let commit = reference.trigger.as_ref()?.commit.as_ref()?;
-    let Assignment { location, targets, .. } = assignment;
     Some(Legacy {
         deployment: reference.deployment_id.parse().ok()?,
         commit: Commit {
@@ -161,17 +164,29 @@ fn legacy(
             "" => location.file.clone(),
             name => file_in(location.directory(), name),
         },
-        targets: match declared.filter(|_| targets.is_empty()) {
-            Some(declared) => own_targets(services, &declared).unwrap_or_default(),
-            None => targets.clone(),
-        },
+        targets,
         at: time(reference.completed_at.max(reference.started_at)),
     })
 }
 
-/// Where a quick sync of it would go, for an application that the control plane gives no targets.
-fn own_targets(services: &Services, application: &Application) -> Result<Targets, String> {
-    let plugins = services.plugins.current();
-    let each = rules::named(&plugins, application)?.into_iter();
-    each.map(|it| Ok((it.name().to_owned(), rules::targets(it, application)?))).collect()
+/// The targets that the control plane gives it, or else where a quick sync of it would go.
+fn inherited_targets(
+    services: &Services,
+    application: &api::Application,
+    assignment: &Assignment,
+    declared: Option<Application>,
+) -> Targets {
+    let (placement, plugins) =
+        (Placement::new(assignment.targets.clone()), services.plugins.current());
+    if !placement.chosen.is_empty() {
+        return placement.chosen;
+    }
+    let Some(declared) = declared else {
+        return providers::presumed(application, &services.deploy_targets());
+    };
+    let declared = placement.complete(&plugins, &declared);
+    let named = rules::named(&plugins, &declared).unwrap_or_default().into_iter();
+    named
+        .filter_map(|it| Some((it.name().to_owned(), placement.targets(it, &declared).ok()?)))
+        .collect()
 }

@@ -18,6 +18,7 @@ use super::commands::FROM_AFAR;
 use super::output::Output;
 use super::providers;
 use crate::life::blocking;
+use crate::planner::placement::Placement;
 use crate::plugins::wire;
 use crate::{SOURCE_TRAILER, now};
 
@@ -109,7 +110,13 @@ impl Journey {
 
     fn message(&self, deployment: &Deployment) -> model::Deployment {
         let Assignment { id, targets, .. } = &*self.assignment;
-        let mut message = wire::deployment(&self.caller.services, deployment, targets);
+        let mut targets = Placement::new(targets.clone()).chosen;
+        if targets.is_empty() {
+            let (own, listed) =
+                (self.caller.services.deploy_targets(), self.caller.link.listed.lock());
+            targets.extend(listed.get(id).into_iter().flat_map(|it| providers::presumed(it, &own)));
+        }
+        let mut message = wire::deployment(&self.caller.services, deployment, &targets);
         message.application_id = id.clone();
         if let Some(trigger) = &mut message.trigger {
             let (services, revision) = (&self.caller.services, &deployment.revision);

@@ -1,6 +1,6 @@
 //! Applications that were registered for PipeCD's v0 agent. Such a one has a kind and a platform
 //! provider where others have deploy targets, and the console draws its live state from other
-//! fields. A provider is a target of the plugin that is named after the kind.
+//! fields.
 
 use penstock_control_plane::api::live_state_snapshot::{AwsResource, NamespacedResource};
 use penstock_control_plane::api::report_piped_meta::Provider;
@@ -8,29 +8,23 @@ use penstock_control_plane::api::{self, live_state_snapshot as snapshot};
 use penstock_engine::Targets;
 use penstock_protocol::model::{ApplicationKind, ResourceState};
 
+use crate::planner::placement::kind_of;
 use crate::plugins::wire::filled;
 
 /// What the console's forms for such applications offer. `own` are this engine's targets.
 pub(super) fn offered(own: &Targets) -> Vec<Provider> {
     let each = own.iter().filter_map(|(plugin, targets)| {
-        let kind = ApplicationKind::from_str_name(&plugin.to_uppercase())?.as_str_name();
+        let kind = kind_of(plugin)?.as_str_name();
         Some(targets.iter().map(|name| Provider { name: name.clone(), r#type: kind.to_owned() }))
     });
     each.flatten().collect()
 }
 
-/// The targets that its provider stands for. `pipectl` insists on a kind, so that may be none of
-/// this engine's plugins.
-pub(super) fn targets(application: &api::Application, own: &Targets) -> Targets {
-    let (name, usual) = (provider(application), application.kind().as_str_name().to_lowercase());
-    let having = own.iter().filter(|(_, targets)| targets.iter().any(|target| target == name));
-    let mut plugins: Vec<_> = having.map(|(plugin, _)| plugin).collect();
-    // One that has left the Piped file must fail, and not give way to the target that remains.
-    let is_gone = plugins.is_empty() && own.get(&usual).is_some_and(|it| !it.is_empty());
-    if is_gone || plugins.contains(&&usual) {
-        plugins = vec![&usual];
-    }
-    plugins.into_iter().map(|plugin| (plugin.clone(), vec![name.to_owned()])).collect()
+/// Its provider as a target of the plugin for its kind, for when its file cannot say better.
+pub(super) fn presumed(application: &api::Application, own: &Targets) -> Targets {
+    let (name, plugin) = (provider(application), application.kind().as_str_name().to_lowercase());
+    let has_it = own.get(&plugin).is_some_and(|targets| targets.iter().any(|it| it == name));
+    has_it.then(|| (plugin, vec![name.to_owned()])).into_iter().collect()
 }
 
 pub(super) fn provider(application: &api::Application) -> &str {

@@ -1,7 +1,7 @@
 //! Each application's sync state and live state, as the daemon's own API gives them. Only what has
 //! changed is sent, and only as it is now.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use penstock_control_plane::api::{self, live_state_snapshot};
 use penstock_control_plane::{Call, Failure};
@@ -12,6 +12,7 @@ use penstock_protocol::model::{self, ApplicationSyncStatus, application_live_sta
 use super::calling::Caller;
 use super::providers;
 use crate::life::blocking;
+use crate::planner::placement::Placement;
 use crate::plugins::wire;
 use crate::{Resource, Services, now, standing};
 
@@ -181,7 +182,7 @@ fn sync_gist(
         return Some((Verdict::OutOfSync, penstock_engine::why(application, now()), Vec::new()));
     }
     if found.status == Verdict::Synced
-        && let Some(reason) = other_targets(assignment, application)
+        && let Some(reason) = other_targets(services, assignment, application)
     {
         return Some((Verdict::OutOfSync, reason, Vec::new()));
     }
@@ -192,14 +193,18 @@ fn sync_gist(
 }
 
 /// Drift is looked for where it was deployed, which says nothing of targets that it was given since.
-fn other_targets(assignment: &Assignment, application: &Application) -> Option<String> {
+fn other_targets(
+    services: &Services,
+    assignment: &Assignment,
+    application: &Application,
+) -> Option<String> {
+    let (placement, plugins) =
+        (Placement::new(assignment.targets.clone()), services.plugins.current());
     let mut deployed = application.deployed.iter().flat_map(|it| &it.plan.targets);
     deployed.find_map(|(plugin, was)| {
-        let now = assignment.targets.get(plugin).filter(|now| !now.is_empty())?;
-        (BTreeSet::from_iter(now) != BTreeSet::from_iter(was)).then(|| {
-            let (was, now) = (was.join(", "), now.join(", "));
-            format!("it was last deployed to {was}, and its targets are now {now}; sync it")
-        })
+        let (now, was) =
+            (placement.moved(plugins.get(plugin).ok()?, was)?.join(", "), was.join(", "));
+        Some(format!("it was last deployed to {was}, and its targets are now {now}; sync it"))
     })
 }
 

@@ -1,14 +1,13 @@
 //! Gathers the plugins that an application involves, waiting to hear from those that may matter.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use penstock_config::Application;
-use penstock_engine::Targets;
 
+use super::placement::Placement;
 use super::rules;
 use crate::board::Waiting;
 use crate::plugins::{Instance, Plugin, Plugins};
@@ -28,18 +27,14 @@ pub(super) struct Role {
 }
 
 /// The owners of the pipeline's stages in order of first use, or with no pipeline, the plugins
-/// that the application names. What a control plane has `assigned` outranks the file.
+/// that the application names.
 pub(super) async fn cast(
     plugins: &Plugins,
     application: &Application,
-    assigned: &Targets,
+    placement: &Placement,
     waiting: &Waiting<'_>,
 ) -> Result<Vec<Role>, String> {
-    let mut application = Cow::Borrowed(application);
-    if application.plugins.is_empty() && !assigned.is_empty() {
-        application.to_mut().plugins = assigned.keys().cloned().collect();
-    }
-    let application = &*application;
+    let application = &*placement.complete(plugins, application);
     application.deploy_targets.iter().try_for_each(|name| rules::check_target(plugins, name))?;
 
     let mut parts: Vec<(&Arc<Plugin>, Vec<usize>)> = Vec::new();
@@ -58,24 +53,11 @@ pub(super) async fn cast(
 
     let mut roles = Vec::new();
     for (plugin, stages) in parts {
-        let targets = match assigned.get(plugin.name()).filter(|names| !names.is_empty()) {
-            Some(names) => assigned_targets(plugin, names)?,
-            None => rules::targets(plugin, application)?,
-        };
+        let targets = placement.targets(plugin, application)?;
         let instance = plugin.ready(|cause| waiting.on(cause)).await?;
         roles.push(Role { plugin: plugin.clone(), instance, targets, stages });
     }
     Ok(roles)
-}
-
-fn assigned_targets(plugin: &Plugin, names: &[String]) -> Result<Vec<String>, String> {
-    match names.iter().find(|name| plugin.targets().all(|own| own != *name)) {
-        Some(name) => Err(format!(
-            "the control plane gives it the deploy target {name}, which plugin {} does not have",
-            plugin.name()
-        )),
-        None => Ok(names.to_vec()),
-    }
 }
 
 async fn owner<'a>(

@@ -15,6 +15,7 @@ use penstock_protocol::extensions::Interface;
 use penstock_protocol::model::SyncStrategy;
 
 use super::cast::{Role, cast};
+use super::placement::Placement;
 use super::quorum::{self, Quorums};
 use super::stages::{self, Built, Metadata};
 use crate::Services;
@@ -46,8 +47,8 @@ pub(super) async fn plan(
     let waiting = services.board.waiting(deployment.id);
     waiting.on("its source to be read");
     let application = read(services, deployment).await?;
-    let assigned = services.journal.state().link.targets(deployment.application);
-    let roles = cast(&services.plugins.current(), &application, &assigned, &waiting).await?;
+    let placement = Placement::new(services.journal.state().link.targets(deployment.application));
+    let roles = cast(&services.plugins.current(), &application, &placement, &waiting).await?;
     let targets: Targets =
         roles.iter().map(|role| (role.plugin.name().to_owned(), role.targets.clone())).collect();
 

@@ -3,6 +3,7 @@
 
 mod cast;
 mod draft;
+pub(crate) mod placement;
 pub(crate) mod preflight;
 mod preview;
 mod quorum;
